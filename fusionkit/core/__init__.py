@@ -1,0 +1,1 @@
+"""The interfaces, the registry, system files, the engine, the cache and stored models."""

@@ -1,0 +1,97 @@
+"""Results by key: on disk between runs, and in memory within one."""
+
+import contextlib
+import os
+import re
+import shutil
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
+from pathlib import Path
+
+import attrs
+
+from fusionkit.core.files import atomic_file
+from fusionkit.core.state import State, read_state, size_in_bytes, write_state
+
+DEFAULT_LIMIT_GB = 20.0
+_ENTRY = re.compile(r"[0-9a-f]{40}\.npz|\.[0-9a-f]{32}\.partial")
+_ABANDONED_SECONDS = 7 * 24 * 3600
+
+
+def default_folder() -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("FUSIONKIT_CACHE") or user_cache_path("fusionkit"))
+
+
+@attrs.frozen
+class Cache:
+    folder: Path = attrs.field(converter=lambda folder: Path(folder).absolute())
+    limit_gb: float = DEFAULT_LIMIT_GB
+
+    @property
+    def runs(self) -> Path:
+        """Where running commands leave what their workers need."""
+        return self.folder / "fusionkit-runs"
+
+    def fetch(self, key: str, compute: Callable[[], State]) -> State:
+        """The stored value, or `compute()` where it is missing or damaged."""
+        path = self.folder / key[:2] / f"{key}.npz"
+        with contextlib.suppress(OSError, ValueError):
+            state = read_state(path)
+            os.utime(path)
+            return state
+        state = compute()
+        with atomic_file(path, durable=False) as file:
+            write_state(file, state)
+        return state
+
+    def entries(self) -> Iterator[tuple[float, int, Path]]:
+        """Last use, size and path. Files that fusionkit did not write are not entries."""
+        for shard in self.folder.glob("[0-9a-f][0-9a-f]/"):
+            for entry in os.scandir(shard):
+                if _ENTRY.fullmatch(entry.name):
+                    with contextlib.suppress(FileNotFoundError):
+                        yield entry.stat().st_mtime, entry.stat().st_size, Path(entry)
+
+    def trim(self, limit_gb: float | None = None) -> int:
+        """Removes the entries longest unused until the rest fit. Returns the bytes freed."""
+        entries = list(self.entries())
+        limit = 1e9 * (self.limit_gb if limit_gb is None else limit_gb)
+        excess, freed = sum(size for _, size, _ in entries) - limit, 0
+        for used, size, path in sorted(entries) if excess > 0 else []:
+            being_written = path.suffix == ".partial" and time.time() - used < 600
+            if freed < excess and not being_written:
+                path.unlink(missing_ok=True)
+                freed += size
+        for run in self.runs.glob("run-*/"):
+            with contextlib.suppress(FileNotFoundError):
+                if time.time() - run.stat().st_mtime > _ABANDONED_SECONDS:
+                    shutil.rmtree(run, ignore_errors=True)
+        return freed
+
+
+class Memory:
+    """The states last used, up to a size. The newest `at_least` stay, however large."""
+
+    def __init__(self, megabytes: int, at_least: int) -> None:
+        self._limit, self._at_least = megabytes << 20, at_least
+        self._states: OrderedDict[Hashable, tuple[State, int]] = OrderedDict()
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def fetch(self, key: Hashable, compute: Callable[[], State]) -> State:
+        with self._lock:
+            if key in self._states:
+                self._states.move_to_end(key)
+                return self._states[key][0]
+        state = compute()
+        with self._lock:
+            if key not in self._states:
+                self._states[key] = state, (size := size_in_bytes(state))
+                self._size += size
+            while self._size > self._limit and len(self._states) > self._at_least:
+                self._size -= self._states.popitem(last=False)[1][1]
+        return state

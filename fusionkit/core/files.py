@@ -1,0 +1,82 @@
+"""Writes that never leave half a file, and never replace what is someone else's."""
+
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from fusionkit.core.errors import FusionkitError
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _partial_beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{uuid.uuid4().hex}.partial")
+
+
+@contextmanager
+def atomic_file(path: Path, *, private: bool = False, durable: bool = True) -> Iterator[IO[bytes]]:
+    """A file that appears at `path` only once it is whole."""
+    partial = _partial_beside(path)
+    try:
+        partial.touch(0o600 if private else 0o666, exist_ok=False)
+        with partial.open("wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise FusionkitError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str, *, private: bool = False) -> None:
+    with atomic_file(path, private=private) as file:
+        file.write(text.encode())
+
+
+def is_vacant(folder: Path) -> bool:
+    return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """A folder that appears at `path`, which must be new or empty, only once it is whole."""
+    if not is_vacant(path):
+        raise FusionkitError(f"{path} already exists. Choose a new or empty folder.")
+    path = path.resolve()
+    partial = _partial_beside(path)
+    try:
+        partial.mkdir()
+        yield partial
+        partial.replace(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def claim_output(path: Path, mark: bytes | None, inputs: Iterable[Path] = ()) -> None:
+    """Refuses an existing `path`, unless it is no input and starts with fusionkit's `mark`."""
+    if not path.exists():
+        if blocker := next((p for p in path.parents if p.exists() and not p.is_dir()), None):
+            raise FusionkitError(f"Cannot write {path}: {blocker} is a file.")
+        return
+    if any(source.exists() and path.samefile(source) for source in inputs):
+        raise FusionkitError(f"{path} is also an input. Choose another name for the output.")
+    if mark and path.is_file():
+        with path.open("rb") as file:
+            if mark in file.read(1024):
+                return
+    raise FusionkitError(
+        f"{path} already exists, and nothing shows that fusionkit wrote it. "
+        "Choose another name, or remove it."
+    )

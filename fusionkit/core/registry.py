@@ -1,0 +1,125 @@
+"""Finds components and presets through pluggy, on the entry-point group `fusionkit`."""
+
+import hashlib
+import importlib.util
+import inspect
+import logging
+import sys
+from collections.abc import Callable, Iterable
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+
+import attrs
+import pluggy
+
+from fusionkit.core.components import KINDS, Component
+from fusionkit.core.errors import FusionkitError
+
+GROUP = "fusionkit"
+FILE_MODULE_PREFIX = "fusionkit_file_"
+hookimpl = pluggy.HookimplMarker(GROUP)
+_hookspec = pluggy.HookspecMarker(GROUP)
+log = logging.getLogger(__name__)
+
+
+class _Hooks:
+    @_hookspec
+    def fusionkit_components(self) -> Iterable[type[Component]]:
+        """The plugin's component classes."""
+        return ()
+
+    @_hookspec
+    def fusionkit_presets(self) -> Iterable[Path]:
+        """The plugin's system files. Each is known by its name without `.toml`."""
+        return ()
+
+
+def provides(*components: type[Component]) -> Callable[[], Iterable[type[Component]]]:
+    """A plugin module's hook: `fusionkit_components = provides(MyLevel)`."""
+
+    @hookimpl
+    def fusionkit_components() -> Iterable[type[Component]]:
+        return components
+
+    return fusionkit_components
+
+
+def import_file(path: Path) -> ModuleType:
+    """Imports a plugin file under a name that follows its content, the same in every process."""
+    source = path.read_bytes()
+    name = FILE_MODULE_PREFIX + hashlib.sha256(source).hexdigest()[:16]
+    if name not in sys.modules:
+        module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, None))
+        module.__file__ = str(path.resolve())
+        sys.modules[name] = module
+        try:
+            # Bytecode caches go by time and size, and can miss a quick edit.
+            exec(compile(source, module.__file__, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+class Registry:
+    """Every installed plugin, and those in `files`. A broken one is reported and left out."""
+
+    def __init__(self, files: Iterable[str | Path] = ()) -> None:
+        self.components: dict[tuple[str, str], type[Component]] = {}
+        self.presets: dict[str, Path] = {}
+        self.origins: dict[type[Component] | Path, str] = {}
+        self.failures: dict[str, str] = {}
+        self._manager = pluggy.PluginManager(GROUP)
+        self._manager.add_hookspecs(_Hooks)
+        # Built-ins first, so that a clash of names never displaces one.
+        for point in sorted(
+            entry_points(group=GROUP),
+            key=lambda point: (not point.module.startswith("fusionkit_plugins."), point.name),
+        ):
+            origin = f"{point.dist.name} {point.dist.version}" if point.dist else point.module
+            try:
+                self._add(point.load(), origin)
+            except (Exception, SystemExit) as error:
+                self.failures[f"{point.name} ({origin})"] = f"{type(error).__name__}: {error}"
+        for name, failure in self.failures.items():
+            log.warning("The plugin %s did not load: %s", name, failure)
+        for file in files:
+            try:
+                self._add(import_file(Path(file)), str(file))
+            except (Exception, SystemExit) as error:
+                message = f"The plugin {file} did not load: {type(error).__name__}: {error}"
+                raise FusionkitError(message) from error
+
+    def of_kind(self, kind: str) -> dict[str, type[Component]]:
+        return {name: cls for (its, name), cls in self.components.items() if its == kind}
+
+    def _add(self, plugin: object, origin: str) -> None:
+        self._manager.register(plugin)
+        try:
+            hook = self._manager.hook
+            components = [cls for found in hook.fusionkit_components() for cls in found]
+            presets = [Path(path) for found in hook.fusionkit_presets() for path in found]
+        finally:
+            self._manager.unregister(plugin)
+        if not components and not presets:
+            raise ValueError("it offers nothing. Add `fusionkit_components = provides(YourClass)`")
+        for cls in components:
+            self._check(cls)
+        for path in presets:
+            if path.stem in self.presets:
+                raise ValueError(f"there is already a preset '{path.stem}'")
+        self.components |= {(cls.kind, cls.name): cls for cls in components}
+        self.presets |= {path.stem: path for path in presets}
+        self.origins |= dict.fromkeys([*components, *presets], origin)
+
+    def _check(self, cls: type[Component]) -> None:
+        if not issubclass(cls, KINDS) or "__attrs_attrs__" not in vars(cls):
+            raise TypeError(f"{cls.__name__} must be an @attrs.frozen subclass of a component kind")
+        if not isinstance(getattr(cls, "name", None), str) or "name" in attrs.fields_dict(cls):
+            raise TypeError(f'{cls.__name__} needs a line such as `name = "my-level"`')
+        if inspect.isabstract(cls):
+            raise TypeError(f"{cls.__name__} lacks {', '.join(sorted(cls.__abstractmethods__))}")
+        if (other := self.components.get((cls.kind, cls.name), cls)) is not cls:
+            raise ValueError(f"{self.origins[other]} already has the {cls.kind} '{cls.name}'")
+        attrs.resolve_types(cls)

@@ -1,0 +1,132 @@
+"""Fits a system: levels on the background, then everything after them on dev's scores."""
+
+import logging
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from fusionkit.core.components import Extractor
+from fusionkit.core.context import Context
+from fusionkit.core.data import Corpus, Data
+from fusionkit.core.errors import FusionkitError, examples, raise_all
+from fusionkit.core.model import Model
+from fusionkit.core.recording import Recording
+from fusionkit.core.scoring import Scorer, score_data
+from fusionkit.core.shortening import shortened
+from fusionkit.core.state import Array, State, as_state
+from fusionkit.core.system import System
+from fusionkit.core.trials import Trials, speaker_folds
+from fusionkit.core.verdicts import fit_back_end, judge
+from fusionkit.core.workspace import Engine
+
+FOLDS = 4
+_SPEAKERS_PER_FOLD = 4
+log = logging.getLogger(__name__)
+
+
+def fit_levels(engine: Engine, system: System, corpus: Corpus) -> tuple[Model, Trials]:
+    """A model without its back end, and the dev trials to fit that on."""
+    if not system.classifiers:
+        raise FusionkitError("The system has no level. Add a [classifiers.NAME] table.")
+    raise_all(corpus.problems())
+    store, durations = engine.store, dict[str, float]()
+
+    def usable(recordings: Sequence[Recording], part: str) -> list[Recording]:
+        bound = sorted(map(store.bound, recordings), key=lambda r: (r.key, r.speaker))
+        surveys = list(engine.map(Scorer(store, {}, {}).survey, bound, f"Reading {part}", 32))
+        pairs = list(zip(bound, surveys, strict=True))
+        durations.update({r.key: survey.duration for r, survey in pairs if not survey.problem})
+        if bad := [f"{r.id} ({survey.problem})" for r, survey in pairs if survey.problem]:
+            log.warning("%d unusable in %s: %s", len(bad), part, examples(bad, 3))
+        return [recording for recording in bound if recording.key in durations]
+
+    background = usable(corpus.background.recordings, corpus.background.name)
+    if not background:
+        raise FusionkitError(f"{corpus.background.name} has no usable recording.")
+    dev = usable(corpus.dev.recordings, corpus.dev.name)
+    speakers = np.array([recording.speaker for recording in dev])
+    folds = min(FOLDS, len(set(speakers)) // _SPEAKERS_PER_FOLD)
+    on_dev = folds > 1 and any(level.learns_from_dev for level in system.classifiers.values())
+    context = Context(engine, background, usable(corpus.noise, "noise"), seed=system.seed)
+
+    def fitted(dev: Sequence[Recording]) -> Model:
+        here = attrs.evolve(context, dev=dev)
+        levels = {name: here.state(level) for name, level in system.classifiers.items()}
+        estimators = {name: here.state(estimator) for name, estimator in system.quality.items()}
+        extractors = {c: store.state(c) for _, c in system.walk() if isinstance(c, Extractor)}
+        return Model(system, {}, extractors, levels, estimators)
+
+    model = fitted(dev if on_dev else ())
+    parts = [corpus.dev]
+    if system.calibration:
+        bound = attrs.evolve(
+            corpus.dev,
+            models={name: list(map(store.bound, rs)) for name, rs in corpus.dev.models.items()},
+            tests=list(map(store.bound, corpus.dev.tests)),
+        )
+        parts.append(shortened(bound, durations, system.seed))
+    scorers = [model.scorer(engine)]
+    fold_of: dict[str, int] = {}
+    if on_dev:
+        numbers = speaker_folds(speakers, folds, system.seed)
+        fold_of = dict(zip(speakers.tolist(), numbers.tolist(), strict=True))
+        rest = ([r for r, n in zip(dev, numbers, strict=True) if n != k] for k in range(folds))
+        scorers = [fitted(recordings).scorer(engine) for recordings in rest]
+    scored = [_out_of_fold(engine, scorers, fold_of, part) for part in parts if len(part.pairs)]
+    return model, scored[0].with_shortened(scored[1]) if len(scored) > 1 else scored[0]
+
+
+def _out_of_fold(
+    engine: Engine, scorers: Sequence[Scorer], fold_of: dict[str, int], data: Data
+) -> Trials:
+    """Each trial scored by levels that saw neither speaker. Those that span folds are dropped."""
+    first = np.array([fold_of.get(speaker, 0) for speaker in data.model_speakers])[data.pairs[:, 0]]
+    second = np.array([fold_of.get(speaker, 0) for speaker in data.test_speakers])[data.pairs[:, 1]]
+    folds = [(scorer, (first == k) & (second == k)) for k, scorer in enumerate(scorers)]
+    parts = [score_data(engine, scorer, data.take(rows)) for scorer, rows in folds if rows.any()]
+    if not parts:
+        raise FusionkitError(f"{data.name} has too few trials to hold speakers out.")
+    return Trials.joined(parts).in_order()
+
+
+def cross_validate(system: System, trials: Trials, folds: int = FOLDS) -> Array:
+    """Each trial's LLR from a back end that saw neither of its speakers; NaN across folds."""
+    llr = np.full(len(trials), np.nan)
+    for training, held_out in trials.folds(folds, system.seed):
+        try:
+            state = fit_back_end(system, trials.take(training), masked=False)
+        except FusionkitError as error:
+            log.info("A fold was left out of cross-validation: %s", error)
+            continue
+        llr[held_out] = judge(system, state, trials.take(held_out)).llr
+    return llr
+
+
+def with_back_end(engine: Engine, model: Model, trials: Trials) -> Model:
+    """Fits the back end, and validates it by cross-validation."""
+    system = model.system
+
+    def fit(validating: bool) -> State:
+        if not validating:
+            return fit_back_end(system, trials)
+        llr = cross_validate(system, trials)
+        short = np.zeros(len(trials), bool) if trials.shortened is None else trials.shortened
+        groups = {"regular": np.isfinite(llr) & ~short, "shortened": np.isfinite(llr) & short}
+        return {
+            name: {
+                "targets": _thinned(llr[rows & trials.targets]),
+                "nontargets": _thinned(llr[rows & ~trials.targets]),
+                "trials": rows.sum(),
+                "speakers": len(np.unique(trials.speakers()[0][rows])),
+            }
+            for name, rows in groups.items()
+            if (rows & trials.targets).any() and (rows & ~trials.targets).any()
+        }
+
+    back_end, validation = engine.map(fit, [False, True], "Fitting the fusion", chunk=1)
+    return attrs.evolve(model, back_end=as_state(back_end), validation=as_state(validation))
+
+
+def _thinned(llr: Array, most: int = 20_000) -> Array:
+    return np.sort(llr)[np.linspace(0, len(llr) - 1, min(len(llr), most)).round().astype(int)]

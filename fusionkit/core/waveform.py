@@ -1,0 +1,74 @@
+"""Brings samples to one form, so that gain, offset and padding cannot change a result."""
+
+import numpy as np
+import soxr
+
+from fusionkit.core.errors import UnusableAudioError
+from fusionkit.core.state import Array
+
+FRAME_RATE = 100
+MIN_SECONDS = 0.25
+LEVEL = 0.05
+_SILENCE_FRAMES = 10
+_ACTIVE_DECIBELS = 25
+
+
+def resample(samples: Array, rate: int, new_rate: int) -> Array:
+    return samples if rate == new_rate else np.asarray(soxr.resample(samples, rate, new_rate))
+
+
+def frames_of(samples: Array, rate: int) -> Array:
+    """A view of the samples in rows of 10 ms."""
+    hop = round(rate / FRAME_RATE)
+    return samples[: len(samples) // hop * hop].reshape(-1, hop)
+
+
+def frame_powers(samples: Array, rate: int) -> Array:
+    frames = frames_of(samples, rate)
+    return np.asarray(np.einsum("ij,ij->i", frames, frames) / frames.shape[1])
+
+
+def active_frames(powers: Array) -> Array:
+    """The frames within 25 dB of the loud ones, where a click or two do not count as loud."""
+    loud = np.percentile(powers, 99) if len(powers) else 0
+    return np.asarray(powers > loud * 10 ** (-_ACTIVE_DECIBELS / 10))
+
+
+def active_level(samples: Array, rate: int) -> float:
+    """The RMS of the active frames, which pauses do not lower."""
+    powers = frame_powers(samples, rate)
+    active = powers[active_frames(powers)]
+    return float(np.sqrt(active.mean())) if len(active) else 0.0
+
+
+def conditioned(samples: Array, rate: int) -> Array:
+    """Without digital silence or offset, and at a standard level. Overwrites `samples`."""
+    if len(samples) < MIN_SECONDS * rate:
+        raise UnusableAudioError(f"it is too short ({len(samples) / rate:.2f} s)")
+    low, high = samples.min(), samples.max()
+    if not np.isfinite(low) or not np.isfinite(high):
+        raise UnusableAudioError("it holds samples that are not numbers")
+    if low == high:
+        raise UnusableAudioError("it is silent: every sample is the same")
+    samples /= max(-low, high)
+    samples = _without_digital_silence(samples, rate)
+    if len(samples) < MIN_SECONDS * rate:
+        raise UnusableAudioError("it is digital silence but for a moment")
+    samples -= samples.mean(dtype=np.float64)
+    samples *= LEVEL / max(active_level(samples, rate), 1e-9)
+    return samples
+
+
+def _without_digital_silence(samples: Array, rate: int) -> Array:
+    frames = frames_of(samples, rate)
+    flat = np.ptp(frames, axis=1) < 1e-5
+    edges = np.flatnonzero(np.diff(flat, prepend=False, append=False)).reshape(-1, 2)
+    edges = edges[edges[:, 1] - edges[:, 0] >= _SILENCE_FRAMES]
+    if not len(edges):
+        return samples
+    # Closing the gaps in place spares a second copy of a long recording.
+    length = 0
+    for start, end in np.r_[0, edges.ravel(), len(frames)].reshape(-1, 2) * frames.shape[1]:
+        samples[length : length + end - start] = samples[start:end]
+        length += end - start
+    return samples[:length]

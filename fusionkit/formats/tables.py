@@ -1,0 +1,206 @@
+"""Tables of trials, scores and attributes, as people and spreadsheets save them."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import attrs
+import numpy as np
+import polars as pl
+
+from fusionkit.core.errors import FusionkitError
+from fusionkit.core.state import Array
+from fusionkit.formats.text import decoded, has_content, number_in, read_lines, separator_of, split
+
+TARGET_WORDS = ("target", "tgt", "tar", "true", "yes", "same", "genuine", "client", "match")
+NONTARGET_WORDS = (
+    *("nontarget", "non-target", "non_target", "non target", "non", "imp", "false", "no"),
+    *("different", "impostor", "imposter", "nonmatch"),
+)
+LABELS = dict.fromkeys([*TARGET_WORDS, "1", "1.0", "1,0", "+1"], True) | dict.fromkeys(
+    [*NONTARGET_WORDS, "0", "0.0", "0,0", "-1"], False
+)
+MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-")
+SAMPLE_ROWS = 200
+_MOST_TITLE_ROWS = 10
+log = logging.getLogger(__name__)
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.lower())
+
+
+@attrs.frozen(eq=False)
+class TextTable:
+    """Cells as text, so that ids such as `007` and `NA` stay what they are."""
+
+    path: Path
+    header: list[str] | None
+    cells: pl.DataFrame
+    skipped: int
+
+    @property
+    def width(self) -> int:
+        return self.cells.width
+
+    def error(self, row: int, message: str) -> FusionkitError:
+        lines = decoded(read_lines(self.path), self.path).split("\n")
+        numbers = [number for number, line in enumerate(lines, 1) if has_content(line)]
+        line = numbers[min(self.skipped + row, len(numbers) - 1)]
+        return FusionkitError(f"{self.path}, line {line}: {message}")
+
+    def texts(self, column: int) -> pl.Series:
+        return self.cells.to_series(column)
+
+    def codes(self, columns: Sequence[int]) -> tuple[list[tuple[str, ...]], Array]:
+        """The distinct values of these columns, sorted, and each row's place among them."""
+        series = self.texts(columns[0])
+        for column in columns[1:]:
+            series = series + "\n" + self.texts(column)
+        if series.null_count():
+            raise self.error(series.is_null().arg_true()[0], "a value is missing.")
+        distinct = series.unique()
+        codes = series.cast(pl.Enum(distinct)).to_physical().to_numpy()
+        cleaned = [tuple(map(_cleaned, value.split("\n"))) for value in distinct]
+        values = sorted(set(cleaned))
+        place = {value: number for number, value in enumerate(values)}
+        return values, np.array([place[value] for value in cleaned], np.int32)[codes]
+
+    def numbers(self, column: int) -> Array:
+        """NaN where a cell is empty or says that it is missing."""
+        texts = self.texts(column)
+        values = texts.cast(pl.Float64, strict=False)
+        if values.null_count() > texts.null_count():
+            texts = texts.str.strip_chars().str.replace("−", "-", literal=True)
+            commas, points = (texts.str.contains(mark, literal=True) for mark in ",.")
+            if commas.any() and points.any():
+                row = commas.arg_true()[0]
+                problem = "could be a decimal or thousands, as the column also has points"
+                raise self.error(row, f"'{texts[row]}' {problem}. Use one decimal mark only.")
+            values = texts.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+            wrong = values.is_null() & ~texts.fill_null("").str.to_lowercase().is_in(MISSING)
+            if wrong.any():
+                row = wrong.arg_true()[0]
+                raise self.error(row, f"'{texts[row]}' is not a number.")
+        return values.fill_null(np.nan).to_numpy(writable=True)
+
+    def labels(self, column: int) -> Array:
+        values, codes = self.codes([column])
+        for number, (value,) in enumerate(values):
+            if value.lower() not in LABELS:
+                row = int(np.argmax(codes == number))
+                raise self.error(row, f"'{value}' is not a label. Use target or nontarget.")
+        return np.asarray(np.array([LABELS[value.lower()] for (value,) in values])[codes])
+
+
+def _cleaned(cell: str) -> str:
+    """Undoes padding, and the apostrophe that keeps a formula as text in a spreadsheet."""
+    cell = cell.strip()
+    return cell[1:] if cell[:2] in ("'=", "'+", "'-", "'@") else cell
+
+
+def read_table(path: Path, header_words: Sequence[str] = (), *, headed: bool = False) -> TextTable:
+    """`header_words` tell a header from data where all cells are text."""
+    data = read_lines(path)
+    sample = _first_lines(data, path)
+    if not sample:
+        raise FusionkitError(f"{path} is empty.")
+    lines = [line for _, line in sample]
+    separator = separator_of(lines[min(len(lines) // 2, _MOST_TITLE_ROWS) :], ragged=False)
+    rows = [split(line, separator) for line in lines]
+    width = Counter(map(len, reversed(rows[len(rows) // 2 :]))).most_common(1)[0][0]
+    skipped, header = _preamble(rows, width, header_words, headed)
+    for line in lines[: skipped - (header is not None)]:
+        log.warning("%s: taken as a title: %.60s", path, line.strip())
+    if skipped == len(rows):
+        raise FusionkitError(f"{path} has no rows below its header.")
+    width = max(width, len(header or ()))
+    cells = _cells(data, sample[skipped][0], separator, width, path)
+    names = [*header, *[""] * (width - len(header))] if header else None
+    used = [
+        number
+        for number, column in enumerate(cells.iter_columns())
+        if column.null_count() < len(column) or (names and names[number])
+    ]
+    return TextTable(path, names and [names[n] for n in used], cells[:, used], skipped)
+
+
+def _first_lines(data: bytes, path: Path) -> list[tuple[int, str]]:
+    lines: list[tuple[int, str]] = []
+    for match in re.finditer(rb"[^\n]+", data):
+        if has_content(line := decoded(match[0], path)):
+            lines.append((match.start(), line))
+        if len(lines) == SAMPLE_ROWS or (len(lines) > 20 and match.end() > 4 << 20):
+            break
+    return lines
+
+
+def _is_value(cell: str) -> bool:
+    return number_in(cell) is not None or cell.lower() in LABELS
+
+
+def _preamble(
+    rows: list[list[str]], width: int, header_words: Sequence[str], headed: bool
+) -> tuple[int, list[str] | None]:
+    """How many rows stand above the data, and which of them is the header."""
+    body = [row for row in rows[min(len(rows) // 2, _MOST_TITLE_ROWS) :] if len(row) == width]
+    typed = [c for c in range(width) if sum(_is_value(row[c]) for row in body) > len(body) / 2]
+    for number, row in enumerate(rows[:_MOST_TITLE_ROWS]):
+        filled = [cell for cell in row if cell]
+        if width > 3 and len(row) == width - 1 and len(typed) >= width - 1 and not number:
+            row = ["", *row]  # A matrix whose header has no corner cell.
+        full = len(filled) >= max(width - 1, 2) and len(row) >= width and not any(row[width:])
+        known = sum(plain_name(cell) in header_words for cell in row)
+        later = {cell for other in rows[number + 1 :] for cell in other if not _is_value(cell)}
+        # An id that recurs marks a faulty trial, which must be reported and not skipped.
+        recurs = any(cell in later for cell in filled) and not known
+        if full and (not row[0] or (known >= min(2, width) and not later & set(filled))):
+            return number + 1, row[:width]
+        if full and headed and not any(number_in(row[c]) is not None for c in typed if c):
+            following = rows[number + 1] if number + 1 < len(rows) else []
+            if not typed or len(following) != width or any(_is_value(following[c]) for c in typed):
+                return number + 1, row[:width]
+        if recurs or (full and (not typed or any(_is_value(row[c]) or not row[c] for c in typed))):
+            return number, None
+        following = rows[number + 1] if number + 1 < len(rows) else []
+        if full and len(following) == width and all(_is_value(following[c]) for c in typed):
+            return number + 1, row[:width]
+    return 0, None
+
+
+def _cells(data: bytes, start: int, separator: str | None, width: int, path: Path) -> pl.DataFrame:
+    def parse(body: bytes, offset: int) -> pl.DataFrame:
+        cells = pl.read_csv(
+            body,
+            has_header=False,
+            separator=separator or " ",
+            schema={str(column): pl.String for column in range(width)},
+            skip_lines=body.count(b"\n", 0, offset),
+            comment_prefix="# ",
+            null_values=[""],
+        )
+        if cells.to_series().null_count():
+            cells = cells.filter(~pl.all_horizontal(pl.all().is_null()))
+        return cells
+
+    try:
+        cells = parse(data, start)
+        if not any(column.null_count() for column in cells.iter_columns()):
+            return cells
+    except pl.exceptions.PolarsError:
+        pass
+    # Uneven spacing, empty cells or a faulty row: go through the lines, to mend or name them.
+    lines, rows = decoded(data[start:], path).split("\n"), []
+    for number, line in enumerate(lines, data.count(b"\n", 0, start) + 1):
+        if has_content(line):
+            row = split(line, separator)
+            if any(row[width:]) or (len(row) < width and separator is None):
+                raise FusionkitError(
+                    f"{path}, line {number}: {len(row)} values, where the other rows have {width}. "
+                    "If ids hold spaces, separate the columns with tabs."
+                )
+            rows.append("\0".join(row[:width]))
+    parts = pl.Series(rows).str.split_exact("\0", width - 1).struct.unnest()
+    return parts.select(pl.all().replace("", None))

@@ -1,0 +1,128 @@
+"""The one place where lists and tables enter: lines, separators and their limits."""
+
+import csv
+import gzip
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import attrs
+
+from fusionkit.core.errors import FusionkitError
+
+MAX_LINE_BYTES = 16 << 20
+MAX_FILE_BYTES = 4 << 30
+COMMENTS = ("# ", ";;")
+_DECIMAL_COMMA = re.compile(r"[-+−]?\d+,\d+([eE][-+]?\d+)?")
+
+
+def read_lines(path: Path) -> bytes:
+    """The file's bytes, unzipped, without a byte-order mark, with `\\n` ending each line."""
+    if not path.is_file():
+        raise FusionkitError(f"There is no file {path}.")
+    blocks, size, open_line = [], 0, 0
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            while block := file.read(1 << 20):
+                last = max(block.rfind(b"\n"), block.rfind(b"\r"))
+                open_line = open_line + len(block) if last < 0 else len(block) - last
+                if open_line > MAX_LINE_BYTES:
+                    raise FusionkitError(f"{path} has a line longer than the limit of 16 MB.")
+                if (size := size + len(block)) > MAX_FILE_BYTES:
+                    raise FusionkitError(f"{path} is larger than the limit of 4 GB.")
+                blocks.append(block)
+    except (OSError, EOFError, zlib.error) as error:
+        raise FusionkitError(f"Cannot read {path}: {error}.") from error
+    if blocks:
+        blocks[0] = blocks[0].removeprefix(b"\xef\xbb\xbf")
+    data = b"".join(blocks)
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+def decoded(data: bytes, path: Path) -> str:
+    try:
+        if b"\0" in data:
+            raise ValueError
+        return data.decode()
+    except ValueError as error:
+        raise FusionkitError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def has_content(line: str) -> bool:
+    return bool(line.strip(' \t,;"\xa0\x1a')) and not line.lstrip().startswith(COMMENTS)
+
+
+def split(line: str, separator: str | None) -> list[str]:
+    if separator is None and '"' not in line:
+        return line.split()
+    if separator is None:
+        line, separator = " ".join(line.split()), " "
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(separator)]
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        cells = line.split(separator)
+    return [cell.strip() for cell in cells]
+
+
+def separator_of(lines: Sequence[str], *, ragged: bool) -> str | None:
+    """What parts the cells of these data lines. None stands for any white space."""
+    for candidate in "\t;,":
+        holding = [line for line in lines if candidate in line.strip()]
+        if len(holding) < 0.8 * len(lines) or not holding:
+            continue
+        if candidate == "\t" and not ragged:
+            tabbed = {len(line.split("\t")) for line in holding}
+            spaced = {len(line.split()) for line in holding}
+            if len(spaced) == 1 and (len(tabbed) > 1 or max(tabbed) < 3 <= max(spaced)):
+                return None
+        if candidate == "," and all(_only_decimal_commas(line) for line in holding):
+            continue
+        # Transcripts and paths hold punctuation too, but not within their first word.
+        if candidate == "\t" or not ragged or all(candidate in s.split()[0] for s in holding):
+            return candidate
+    return None
+
+
+def _only_decimal_commas(line: str) -> bool:
+    words = line.split()
+    return len(words) > 1 and all(_DECIMAL_COMMA.fullmatch(word) for word in words if "," in word)
+
+
+@attrs.frozen
+class Row:
+    """A line of a Kaldi list: a key, then the rest, whole and in cells."""
+
+    place: str
+    key: str
+    rest: str
+    cells: list[str]
+
+    def error(self, message: str) -> str:
+        return f"{self.place}: {message}"
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    lines = decoded(read_lines(path), path).split("\n")
+    numbered = [(number, line) for number, line in enumerate(lines, 1) if has_content(line)]
+    tail = numbered[min(len(numbered) // 2, 5) :][-50:]
+    separator = separator_of([line for _, line in tail], ragged=True)
+    for number, line in numbered:
+        own = separator if separator and separator in line.strip() else None
+        key, *cells = [cell for cell in split(line, own) if cell] or [""]
+        if own or '"' in line[:1]:
+            rest = (own or " ").join(cells)
+        else:
+            rest = "".join(line.strip().split(maxsplit=1)[1:])
+            rest = cells[0] if len(cells) == 1 else rest
+        yield Row(f"{path}, line {number}", key, rest, cells)
+
+
+def number_in(text: str) -> float | None:
+    """The number that the text spells, with a decimal point or comma."""
+    try:
+        return None if "_" in text else float(text.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return None

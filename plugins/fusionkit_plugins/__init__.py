@@ -1,0 +1,1 @@
+"""The built-in plugins of fusionkit. Each module is one entry point."""

@@ -1,0 +1,1 @@
+"""Helpers that the built-in plugins share. Nothing here is registered."""

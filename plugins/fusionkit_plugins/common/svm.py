@@ -1,0 +1,86 @@
+"""A linear SVM for each speaker, against the background's recordings."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import partial
+
+import attrs
+import numpy as np
+
+from fusionkit import Array, Context, Recording, State, setting
+from fusionkit_plugins.common.summaries import SummaryClassifier, stacked, unit
+
+_FIRST_ACTIVE = 128
+
+
+def train_svm(gram: Array, signs: Array, costs: Array) -> Array:
+    """Each point's weight in the squared-hinge SVM. A constant in `gram` stands for the bias.
+
+    Newton's method on the points inside the margin. It is written here because enrolment must not
+    wait for scikit-learn to load.
+    """
+    nearness = gram[signs > 0].sum(0)
+    active = (signs > 0) | (nearness >= np.sort(nearness)[-_FIRST_ACTIVE:][0])
+    for _ in range(50):
+        weights = np.zeros(len(signs))
+        system = gram[np.ix_(active, active)] + np.diag(0.5 / costs[active])
+        weights[active] = np.linalg.solve(system, signs[active])
+        inside = signs * (weights[active] @ gram[active]) < 1
+        if (inside == active).all():
+            break
+        active = inside
+    return weights
+
+
+@attrs.frozen
+class FrequencySvm(SummaryClassifier):
+    """Relative frequencies of some tokens, scaled by the background's (TFLLR), in an SVM."""
+
+    cost: float = setting(1.0, "The SVM's C, with the classes balanced", minimum=1e-6)
+    impostors: int = setting(1500, "The most background recordings to use", minimum=1, maximum=8000)
+    power: float = setting(0.5, "Frequencies are raised to this", minimum=0.1, maximum=1)
+
+    def prepare(self, context: Context) -> State:
+        """What `frequencies` needs to learn first."""
+        return {}
+
+    @abstractmethod
+    def frequencies(self, prepared: State, recording: Recording) -> Array | None: ...
+
+    def fit(self, context: Context) -> State:
+        prepared = self.prepare(context)
+        order = context.rng.permutation(len(context.background))[: self.impostors]
+        chosen = [context.background[number] for number in order]
+        found = context.map(partial(self.frequencies, prepared), chosen, 32)
+        rows = np.array([row for row in found if row is not None])
+        if len(rows) < 2:
+            return {}
+        usual = rows.mean(0)
+        usual = np.maximum(usual, 0.05 * usual.mean())
+        state = {"prepared": prepared, "scale": usual ** (0.5 - self.power), "centre": 0.0}
+        state["centre"] = (rows**self.power * state["scale"]).mean(0)
+        return state | {"background": self._scaled(state, rows).astype(np.float32)}
+
+    def _scaled(self, state: State, frequencies: Array) -> Array:
+        return unit(frequencies**self.power * state["scale"] - state["centre"])
+
+    def summarise(self, state: State, recording: Recording) -> Array | None:
+        found = self.frequencies(state["prepared"], recording) if state else None
+        return None if found is None else self._scaled(state, found)
+
+    def enroll(self, state: State, recordings: Sequence[Recording]) -> State:
+        own, _ = self.summaries(state, recordings)
+        if not len(own):
+            return {}
+        points = np.vstack([own.astype(np.float32), state["background"]])
+        signs = np.where(np.arange(len(points)) < len(own), 1.0, -1.0)
+        costs = (
+            self.cost * len(points) / (2 * np.where(signs > 0, len(own), len(points) - len(own)))
+        )
+        weights = train_svm(points @ points.T + 1, signs, costs)
+        return {"direction": weights @ points, "bias": weights.sum()}
+
+    def compare(self, state: State, models: Sequence[State], summaries: Array) -> Array:
+        return np.asarray(
+            stacked(models, "direction") @ summaries.T + stacked(models, "bias")[:, None]
+        )

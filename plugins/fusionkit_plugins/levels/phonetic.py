@@ -1,0 +1,29 @@
+import attrs
+import numpy as np
+
+from fusionkit import Array, Context, Recording, State, provides, uses
+from fusionkit_plugins.common.alignment import MIN_FRAMES, Aligner
+from fusionkit_plugins.common.svm import FrequencySvm
+
+
+@attrs.frozen
+class Phonetic(FrequencySvm):
+    """The phonetic level: how often each Gaussian is among a frame's closest, in an SVM."""
+
+    name = "phonetic"
+
+    ubm: Aligner = uses("ubm", "The background model; its `top` says how many Gaussians count")
+
+    def prepare(self, context: Context) -> State:
+        return {"size": len(context.state(self.ubm)["weights"])}
+
+    def frequencies(self, prepared: State, recording: Recording) -> Array | None:
+        closest = recording.features(self.ubm)["gaussians"]
+        if len(closest) < MIN_FRAMES:
+            return None
+        return np.asarray(
+            np.bincount(closest.ravel(), minlength=int(prepared["size"])) / closest.size
+        )
+
+
+fusionkit_components = provides(Phonetic)

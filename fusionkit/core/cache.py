@@ -12,10 +12,10 @@ from pathlib import Path
 
 import attrs
 
+from fusionkit.core.errors import FusionkitError
 from fusionkit.core.files import atomic_file
 from fusionkit.core.state import State, read_state, size_in_bytes, write_state
 
-DEFAULT_LIMIT_GB = 20.0
 _ENTRY = re.compile(r"[0-9a-f]{40}\.npz|\.[0-9a-f]{32}\.partial")
 _ABANDONED_SECONDS = 7 * 24 * 3600
 
@@ -26,10 +26,17 @@ def default_folder() -> Path:
     return Path(os.environ.get("FUSIONKIT_CACHE") or user_cache_path("fusionkit"))
 
 
+def default_limit() -> float:
+    try:
+        return float(os.environ.get("FUSIONKIT_CACHE_GB") or 20)
+    except ValueError as error:
+        raise FusionkitError("FUSIONKIT_CACHE_GB must be a number of gigabytes.") from error
+
+
 @attrs.frozen
 class Cache:
-    folder: Path = attrs.field(converter=lambda folder: Path(folder).absolute())
-    limit_gb: float = DEFAULT_LIMIT_GB
+    folder: Path
+    limit_gb: float
 
     @property
     def runs(self) -> Path:
@@ -56,11 +63,10 @@ class Cache:
                     with contextlib.suppress(FileNotFoundError):
                         yield entry.stat().st_mtime, entry.stat().st_size, Path(entry)
 
-    def trim(self, limit_gb: float | None = None) -> int:
+    def trim(self) -> int:
         """Removes the entries longest unused until the rest fit. Returns the bytes freed."""
         entries = list(self.entries())
-        limit = 1e9 * (self.limit_gb if limit_gb is None else limit_gb)
-        excess, freed = sum(size for _, size, _ in entries) - limit, 0
+        excess, freed = sum(size for _, size, _ in entries) - 1e9 * self.limit_gb, 0
         for used, size, path in sorted(entries) if excess > 0 else []:
             being_written = path.suffix == ".partial" and time.time() - used < 600
             if freed < excess and not being_written:

@@ -30,9 +30,9 @@ def fit_fusion(system: System, trials: Trials, *, masked: bool = True) -> State:
         with blame(system.router.name, "fitting"):
             router = as_state(system.router.fit(trials, np.random.default_rng(system.seed)))
     routes, present = route_with(system.router, router, trials), evidence(trials)
-    sets, fusions = [], {}
+    sets, fusions = list[Array](), {}
     for wanted in _level_sets(present, masked):
-        rows = present[:, wanted].all(1)
+        rows = np.flatnonzero(present[:, wanted].all(1))
         labels = trials.targets[rows]
         if not has_both(labels):
             continue
@@ -77,7 +77,7 @@ def apply_fusion(system: System, state: State, trials: Trials, *, explain: bool 
                     if (found := system.fuser.explain(fitted, part)) is None:
                         shares = None
                         continue
-                    cells = np.ix_(rows, [trials.columns.index(name) for name in part.columns])
+                    cells = np.ix_(rows, np.array([*map(trials.columns.index, part.columns)]))
                     shares[cells] += weights[rows, None] * shaped(found, part.scores.shape)
     return Fused(llr, ~pending, routes, shares)
 
@@ -99,8 +99,8 @@ def _level_sets(present: Array, masked: bool) -> Sequence[Array]:
         _, first, counts = np.unique(codes, return_index=True, return_counts=True)
         yield from present[first[np.argsort(-counts, kind="stable")[:_MOST_SEEN_SETS]]]
         if masked:
-            ever = present.any(0)
-            for alone in np.eye(len(ever), dtype=bool):
+            ever = np.asarray(present.any(0))
+            for alone in np.eye(len(ever), dtype=np.bool_):
                 yield from (alone, ever & ~alone)
 
     distinct = {wanted.tobytes(): wanted for wanted in candidates() if wanted.any()}

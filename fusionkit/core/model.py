@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 
 import attrs
 
@@ -25,6 +26,7 @@ class Model:
     estimators: Mapping[str, State] = attrs.Factory(dict)
     validation: State = attrs.Factory(dict)
     stored_id: str | None = attrs.field(default=None, repr=False)
+    manifest: Path | None = attrs.field(default=None, repr=False)
 
     @cached_property
     def id(self) -> str:
@@ -58,8 +60,8 @@ class Model:
                 (f"route {int(route) + 1}" if system.router else "fuser", system.fuser, state)
                 for route, state in routes.items()
             ),
-            ("calibration", system.calibration, self.back_end.get("calibration")),
-            ("bounds", system.bounds, self.back_end.get("bounds")),
+            ("calibration", system.calibration, self.back_end.get("calibration", {})),
+            ("bounds", system.bounds, self.back_end.get("bounds", {})),
             *((n, r, self.back_end["rejectors"][n]) for n, r in system.rejectors.items()),
         ]
         tables = []

@@ -79,14 +79,14 @@ class Registry:
         ):
             origin = f"{point.dist.name} {point.dist.version}" if point.dist else point.module
             try:
-                self._add(point.load(), origin)
+                self.add(point.load(), origin)
             except (Exception, SystemExit) as error:
                 self.failures[f"{point.name} ({origin})"] = f"{type(error).__name__}: {error}"
         for name, failure in self.failures.items():
             log.warning("The plugin %s did not load: %s", name, failure)
         for file in files:
             try:
-                self._add(import_file(Path(file)), str(file))
+                self.add(import_file(Path(file)), str(file))
             except (Exception, SystemExit) as error:
                 message = f"The plugin {file} did not load: {type(error).__name__}: {error}"
                 raise FusionkitError(message) from error
@@ -94,7 +94,8 @@ class Registry:
     def of_kind(self, kind: str) -> dict[str, type[Component]]:
         return {name: cls for (its, name), cls in self.components.items() if its == kind}
 
-    def _add(self, plugin: object, origin: str) -> None:
+    def add(self, plugin: object, origin: str) -> None:
+        """Takes in a module, or any object, that has the hooks."""
         self._manager.register(plugin)
         try:
             hook = self._manager.hook

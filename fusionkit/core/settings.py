@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from types import UnionType
 from typing import Any, Literal, TypeAlias, TypeVar, get_args, get_origin
 
 import attrs
@@ -20,13 +21,17 @@ MAX_DEPTH = 32
 _WANTED = {int: "a whole number", float: "a number", bool: "true or false", str: "text in quotes"}
 
 
-def _exact(value: Any, wanted: type) -> Any:
+def _exact(value: Any, wanted: Any) -> Any:
     # cattrs would read 2.5 as 2, and "no" as true.
     if type(value) is not wanted and not (wanted is float and type(value) is int):
         raise ValueError(f"expected {_WANTED[wanted]}, got {value!r}.")
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"expected a finite number, got {value}.")
-    return wanted(value)
+    return float(value) if wanted is float else value
+
+
+def is_choice(wanted: Any) -> bool:
+    return get_origin(wanted) is Literal
 
 
 def _choice(value: Any, wanted: Any) -> Any:
@@ -35,9 +40,17 @@ def _choice(value: Any, wanted: Any) -> Any:
     return value
 
 
+def _any_of(value: Any, wanted: Any) -> Any:
+    for option in get_args(wanted):
+        if type(value) is option or (option is float and type(value) is int):
+            return _exact(value, option)
+    raise ValueError(f"expected {wanted}, got {value!r}.")
+
+
 _converter = cattrs.Converter(detailed_validation=False)
 _converter.register_structure_hook_func(lambda wanted: wanted in _WANTED, _exact)
-_converter.register_structure_hook_func(lambda wanted: get_origin(wanted) is Literal, _choice)
+_converter.register_structure_hook_func(is_choice, _choice)
+_converter.register_structure_hook_func(lambda wanted: isinstance(wanted, UnionType), _any_of)
 
 
 def convert(value: Any, field: "attrs.Attribute[Any]") -> Any:
@@ -99,7 +112,12 @@ class Builder:
             return tuple(self._component(kind.kind, item, place) for item in spec)
         if type(None) in get_args(wanted) and spec in (NONE, {"use": NONE}):
             return None
-        return self._component(kind.kind, spec, place)
+        if not isinstance(component := self._component(kind.kind, spec, place), kind):
+            able = [
+                n for n, cls in self.registry.of_kind(kind.kind).items() if issubclass(cls, kind)
+            ]
+            raise self._fail(place, f"'{component.name}' does not fit here. {suggest('', able)}")
+        return component
 
     def _component(self, kind: str, spec: Any, place: Place) -> Component:
         section = NAMED_SECTIONS.get(kind, "")

@@ -93,7 +93,8 @@ def load_model(
             raise FusionkitError(
                 "On a trained model, --set can change only `decision` and the paths of files."
             )
-        return _assembled(system, manifest, _arrays(folder, manifest["arrays"]))
+        model = _assembled(system, manifest, _arrays(folder, manifest["arrays"]))
+        return attrs.evolve(model, manifest=folder / MANIFEST)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise FusionkitError(f"The model in {folder} is damaged: {error}") from error
 
@@ -166,6 +167,7 @@ def _migrated(part: Component, state: State | None, stored: int) -> State:
     if older and state is not None and (migrated := part.migrate(state, stored)) is not None:
         return as_state(migrated)
     raise FusionkitError(
-        f"The model holds version {stored} of the plugin '{part.name}', and the installed one reads "
-        f"version {part.state_version}. " + ("Train it again." if older else "Upgrade the plugin.")
+        f"The model holds version {stored} of the plugin '{part.name}', and the installed "
+        f"one reads version {part.state_version}. "
+        + ("Train it again." if older else "Upgrade the plugin.")
     )

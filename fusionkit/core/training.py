@@ -93,6 +93,8 @@ def _out_of_fold(
 def cross_validate(system: System, trials: Trials, folds: int = FOLDS) -> Array:
     """Each trial's LLR from a back end that saw neither of its speakers; NaN across folds."""
     llr = np.full(len(trials), np.nan)
+    voiding = {name: rejector for name, rejector in system.rejectors.items() if rejector.voids_llr}
+    system = attrs.evolve(system, rejectors=voiding)
     for training, held_out in trials.folds(folds, system.seed):
         try:
             state = fit_back_end(system, trials.take(training), masked=False)
@@ -129,4 +131,4 @@ def with_back_end(engine: Engine, model: Model, trials: Trials) -> Model:
 
 
 def _thinned(llr: Array, most: int = 20_000) -> Array:
-    return np.sort(llr)[np.linspace(0, len(llr) - 1, min(len(llr), most)).round().astype(int)]
+    return np.take(np.sort(llr), np.linspace(0, len(llr) - 1, min(len(llr), most)).astype(int))

@@ -7,6 +7,7 @@ import pickle
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,7 +15,7 @@ from typing import Any, TypeVar
 import attrs
 from threadpoolctl import threadpool_limits
 
-from fusionkit.core.cache import DEFAULT_LIMIT_GB, Cache, default_folder
+from fusionkit.core.cache import Cache, default_folder, default_limit
 from fusionkit.core.components import Component
 from fusionkit.core.errors import FusionkitError
 from fusionkit.core.keys import source_digest
@@ -33,7 +34,7 @@ class Workspace:
     cache: Path | None = attrs.field(
         factory=default_folder, converter=attrs.converters.optional(Path)
     )
-    cache_limit_gb: float = DEFAULT_LIMIT_GB
+    cache_limit_gb: float = attrs.Factory(default_limit)
     jobs: int | None = None
     cluster: str | None = None
     progress: bool = False
@@ -47,14 +48,14 @@ class Workspace:
         with contextlib.ExitStack() as stack:
             # One thread per task keeps sums in one order, whatever the number of workers.
             stack.enter_context(threadpool_limits(1))
-            cache = Cache(self.cache, self.cache_limit_gb) if self.cache else None
+            cache = Cache(self.cache.absolute(), self.cache_limit_gb) if self.cache else None
             if cache:
                 cache.folder.mkdir(0o700, parents=True, exist_ok=True)
                 cache.runs.mkdir(exist_ok=True)
                 stack.callback(cache.trim)
             folder = None
             if self.cluster or self.jobs != 1:
-                run = tempfile.TemporaryDirectory("", "run-", cache and cache.runs, True)
+                run = tempfile.TemporaryDirectory("", "run-", cache.runs if cache else None, True)
                 folder = Path(stack.enter_context(run))
                 stack.enter_context(self._backend(stack))
             yield Engine(Store(cache, folder), self.progress)
@@ -63,6 +64,8 @@ class Workspace:
         from joblib import parallel_config
 
         if not self.cluster:
+            # joblib replaces a worker whose memory grew, as it does on loading a network.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
             return parallel_config("loky", n_jobs=self.jobs or -1, inner_max_num_threads=1)
         try:
             from distributed import Client

@@ -39,7 +39,7 @@ def bootstrap(
     replicates: int = REPLICATES,
     losses: Mapping[str, Array] | None = None,
 ) -> Replicates | None:
-    """`eer`, `cllr` and `min_cllr`; None with too few speakers. It gives equal results in any order.
+    """`eer`, `cllr` and `min_cllr`; None with too few speakers.
 
     `losses` adds the figure `loss`, each class's mean of a value per trial, summed over the two.
     """

@@ -21,8 +21,9 @@ from fusionkit.formats.decoding import Stream, open_stream
 MAX_HOURS = 4
 MIN_RATE, MAX_RATE = 4000, 384_000
 MAX_CHANNELS = 32
-SUFFIXES = frozenset(
-    ".wav .flac .ogg .oga .opus .mp3 .m4a .mp4 .aac .amr .3gp .webm .sph .aif .aiff .au".split()
+SUFFIXES = (
+    *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".mp4"),
+    *(".aac", ".amr", ".3gp", ".webm", ".sph", ".aif", ".aiff", ".au"),
 )
 AudioInput: TypeAlias = str | Path | tuple[Array, int] | Recording
 # Lossy codecs leave equal channels this far apart, in power.

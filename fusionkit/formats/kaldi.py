@@ -212,8 +212,18 @@ class _FolderReader:
         return {model: list(known.values()) for model, known in models.items()}
 
     def data(self) -> Data:
-        recordings = self.recordings()
-        data = Data(str(self.folder), list(recordings.values()))
+        data = Data(str(self.folder), [])
+        try:
+            if not self.folder.is_dir():
+                raise FusionkitError(f"There is no data folder {self.folder}.")
+            recordings = self.recordings()
+            data = Data(str(self.folder), list(recordings.values()))
+            return self._with_trials(data, recordings)
+        except FusionkitError as error:
+            self.problems.append(str(error))
+            return data
+
+    def _with_trials(self, data: Data, recordings: dict[str, Recording]) -> Data:
         paths = [self.folder / name for name in ("trials", "trials.gz")]
         if not recordings or not (path := next(filter(Path.is_file, paths), None)):
             return data
@@ -221,8 +231,6 @@ class _FolderReader:
         enrolments = {id: [r] for id, r in recordings.items()} | self.enrolments(recordings)
         model_names = self._resolved(trials.models, list(enrolments), path, "model")
         test_names = self._resolved(trials.tests, list(recordings), path, "recording")
-        if self.problems:
-            return data
         models = {
             shown(id): enrolments[n] for id, n in zip(trials.models, model_names, strict=True)
         }
@@ -268,15 +276,15 @@ def _words_of(
     ]
 
 
-def read_data(folder: str | Path, reading: Reading | None = None) -> Data:
-    """One data folder. The error lists what is wrong in all its lists."""
-    if not Path(folder).is_dir():
-        raise FusionkitError(f"There is no data folder {folder}.")
+def read_data(
+    folder: str | Path, reading: Reading | None = None, problems: list[str] | None = None
+) -> Data:
+    """One data folder. What is wrong in its lists is added to `problems`, or else raised."""
     reader = _FolderReader(Path(folder), reading or Reading())
     data = reader.data()
     if (more := len(reader.problems) - _MOST_PROBLEMS) > 0:
         reader.problems[_MOST_PROBLEMS:] = [f"{folder}: and {more:,} more problems."]
-    raise_all(reader.problems)
+    (raise_all if problems is None else problems.extend)(reader.problems)
     return data
 
 
@@ -296,18 +304,17 @@ def read_noise(folder: Path) -> list[Recording]:
     return [recording_of(path, channel=1) for path in audio_files(folder)]
 
 
-def read_corpus(folder: str | Path, reading: Reading | None = None) -> Corpus:
+def read_corpus(
+    folder: str | Path, reading: Reading | None = None, problems: list[str] | None = None
+) -> Corpus:
     """`background/`, `dev/`, and `eval/` and `noise/` where they exist."""
-    folder, parts, problems = Path(folder), {}, []
+    folder, found = Path(folder), list[str]()
     if not (folder / "background").is_dir() and not (folder / "dev").is_dir():
         raise FusionkitError(
             f"{folder} is not a corpus: it needs background/ and dev/. "
             "`fusionkit prepare` makes one from a folder of recordings."
         )
-    for name in ["background", "dev"] + (["eval"] if (folder / "eval").is_dir() else []):
-        try:
-            parts[name] = read_data(folder / name, reading)
-        except FusionkitError as error:
-            problems.append(str(error))
-    raise_all(problems)
+    names = ["background", "dev"] + (["eval"] if (folder / "eval").is_dir() else [])
+    parts = {name: read_data(folder / name, reading, found) for name in names}
+    (raise_all if problems is None else problems.extend)(found)
     return Corpus(**parts, noise=read_noise(folder / "noise"))

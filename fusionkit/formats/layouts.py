@@ -50,14 +50,14 @@ def layout_of(table: TextTable, columns: str | None, *, scored: bool) -> Layout:
     """From `columns` (`score,model,test` or `model=NAME,...`), the header, or the values."""
     option = "--columns" if scored else "--key-columns"
     if columns and "=" not in columns:
-        layout = _positional(columns.replace(",", " "), option)
+        layout: Layout = _positional(columns.replace(",", " "), option)
         if len(columns.replace(",", " ").split()) != table.width:
             raise FusionkitError(f"{option} must name all {table.width} columns of {table.path}.")
         return layout
     named = _named(table, columns, option) if columns else {}
     if table.header:
         taken = {column for chosen in named.values() for column in chosen}
-        named = {r: c for r, c in _from_header(table).items() if c[0] not in taken} | named
+        named = {r: c for r, c in header_layout(table).items() if c[0] not in taken} | named
     needed = {"model", "test"} | ({"score"} if scored else set())
     if needed <= named.keys() or (scored and {"score", "label"} <= named.keys()):
         layout = named
@@ -65,7 +65,7 @@ def layout_of(table: TextTable, columns: str | None, *, scored: bool) -> Layout:
         raise FusionkitError(f"{option} must name {', '.join(sorted(needed - named.keys()))}.")
     else:
         layout = _from_values(table, named, option, scored)
-    if scored and not columns and _kind(table, layout["score"][0]) == "binary":
+    if scored and not columns and kind_of(table, layout["score"][0]) == "binary":
         raise FusionkitError(
             f"{table.path}: the scores are all 0 or 1, like labels. If it is a key, pass it with "
             "--key. If they are scores, name the columns, as in --columns model,test,score."
@@ -108,23 +108,23 @@ def _named(table: TextTable, columns: str, option: str) -> dict[str, list[int]]:
     }
 
 
-def _from_header(table: TextTable) -> dict[str, list[int]]:
+def header_layout(table: TextTable) -> dict[str, list[int]]:
     names = [plain_name(cell) for cell in table.header or ()]
     layout = {}
     for role, words in _NAMES.items():
         found = [names.index(word) for word in words.split() if word in names]
         if role == "label":
             # A column called `target` or `key` may hold ids.
-            found = [c for c in found if names[c] == "label" or _kind(table, c) in _MISFIT[role]]
+            found = [c for c in found if names[c] == "label" or kind_of(table, c) in _MISFIT[role]]
         if found:
             layout[role] = found[:1]
     rest = set(range(table.width)) - {columns[0] for columns in layout.values()}
-    if "score" not in layout and len(real := [c for c in rest if _kind(table, c) == "real"]) == 1:
+    if "score" not in layout and len(real := [c for c in rest if kind_of(table, c) == "real"]) == 1:
         layout["score"] = real
     return layout
 
 
-def _kind(table: TextTable, column: int) -> str:
+def kind_of(table: TextTable, column: int) -> str:
     texts = table.texts(column)
     sample = texts.gather_every(len(texts) // 2000 + 1).append(texts.head(200)).drop_nulls()
     cells = [cell.strip().lower() for cell in sample]
@@ -141,7 +141,7 @@ def _kind(table: TextTable, column: int) -> str:
 
 
 def _from_values(table: TextTable, named: Layout, option: str, scored: bool) -> Layout:
-    kinds = [_kind(table, column) for column in range(min(table.width, 9))]
+    kinds = [kind_of(table, column) for column in range(min(table.width, 9))]
     labelled = tuple(roles for roles in _SCORE_LAYOUTS if "label" in roles and "model" in roles)
     misfits = {}
     for roles in _SCORE_LAYOUTS if scored else _KEY_LAYOUTS + labelled:

@@ -35,6 +35,16 @@ class TrialList:
     def __len__(self) -> int:
         return len(self.pairs)
 
+    def take(self, rows: Array) -> "TrialList":
+        return attrs.evolve(
+            self,
+            pairs=self.pairs[rows],
+            scores={name: values[rows] for name, values in self.scores.items()},
+            labels=None if self.labels is None else self.labels[rows],
+            groups={name: (ids, places[rows]) for name, (ids, places) in self.groups.items()},
+            decided=None if self.decided is None else self.decided[rows],
+        )
+
     def named(self, rows: Array) -> list[str]:
         pairs = self.pairs[rows].tolist()
         return [f"{shown(self.models[model])} {shown(self.tests[test])}" for model, test in pairs]
@@ -45,14 +55,17 @@ def shown(id: Id) -> str:
 
 
 def places_of(ids: Sequence[Id], among: Sequence[Id]) -> Array:
-    """Where each id stands in `among`, or -1. Toolkits differ on keeping `.wav`, so that may too."""
+    """Where each id stands in `among`, or -1. An ending such as `.wav` may be left off."""
+    if ids and among and len(ids[0]) != len(among[0]):
+        # Outputs with one column for the id show its parts joined.
+        ids, among = ([(shown(id),) for id in group] for group in (ids, among))
     exact = {id: number for number, id in enumerate(among)}
     places = np.array([exact.get(id, -1) for id in ids], np.int64)
     if (places < 0).any():
         unclaimed: dict[Id, list[int]] = {}
         for number in set(range(len(among))) - set(places.tolist()):
             unclaimed.setdefault(_stem(among[number]), []).append(number)
-        for row in np.flatnonzero(places < 0):
+        for row in np.flatnonzero(places < 0).tolist():
             found = unclaimed.get(stem := _stem(ids[row]), [])
             if len(found) == 1 and stem in (_lower_side(ids[row]), _lower_side(among[found[0]])):
                 places[row] = found[0]

@@ -21,10 +21,16 @@ _END = re.compile(rb"\s*\Z")
 
 def read_vectors(path: Path, locate: Callable[[str], Path] = Path) -> dict[str, Array]:
     """`locate` finds the archives that an scp file names."""
-    readers = {".npz": _npz, ".ark": _ark, ".scp": lambda path: _scp(path, locate)}
+    entries = (
+        _scp(path, locate)
+        if path.suffix == ".scp"
+        else _ark(path)
+        if path.suffix == ".ark"
+        else _npz(path)
+    )
     vectors: dict[str, Array] = {}
     try:
-        for key, vector in readers[path.suffix.lower()](path):
+        for key, vector in entries:
             if key in vectors:
                 raise ValueError(f"'{key}' appears twice")
             if vector.squeeze().ndim != 1 or vector.dtype.kind not in "fiu":
@@ -39,7 +45,7 @@ def read_vectors(path: Path, locate: Callable[[str], Path] = Path) -> dict[str, 
 
 
 def _npz(path: Path) -> Iterator[tuple[str, Array]]:
-    return leaves(read_state(path))
+    yield from leaves(read_state(path))
 
 
 def _ark(path: Path) -> Iterator[tuple[str, Array]]:

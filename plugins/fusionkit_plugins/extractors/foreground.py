@@ -19,8 +19,8 @@ class Foreground(Extractor):
 
     pitch: Extractor = uses("pitch", "The pitch tracker", needs="clarity")
     within: Extractor | None = uses("none", "Keep only frames that this also keeps", needs="time")
-    range: float = setting(8.0, "How many dB below a typical peak a syllable may be", minimum=0)
-    gap: float = setting(1.0, "The longest gap within a turn, in seconds", minimum=0)
+    range: float = setting(7.0, "How many dB below a typical peak a syllable may be", minimum=0)
+    gap: float = setting(1.5, "The longest gap within a turn, in seconds", minimum=0)
     margin: float = setting(0.25, "Seconds kept on each side of a turn", minimum=0)
 
     def extract(self, state: State, recording: Recording) -> State:
@@ -35,7 +35,8 @@ class Foreground(Extractor):
         typical_peak = np.percentile(maximum_filter1d(levels, _PHRASE_FRAMES)[voiced["time"]], 70)
         loud = levels > typical_peak - self.range
         gap, margin = (2 * int(s * FRAME_RATE / 2) + 1 for s in (self.gap, 2 * self.margin))
-        time = kept(maximum_filter1d(minimum_filter1d(maximum_filter1d(loud, gap), gap), margin))
+        turns = minimum_filter1d(maximum_filter1d(np.r_[True, loud, True], gap), gap)[1:-1]
+        time = kept(maximum_filter1d(turns, margin))
         if self.within:
             time = np.intersect1d(time, recording.features(self.within)["time"], assume_unique=True)
         return {"time": time}

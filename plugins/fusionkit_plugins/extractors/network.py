@@ -16,6 +16,7 @@ from fusionkit import (
     FusionkitError,
     Recording,
     State,
+    active_level,
     provides,
     setting,
     uses,
@@ -42,6 +43,11 @@ class Network(Extractor):
     )
     keep: Extractor | None = uses("none", "Which frames to embed; `none` for all", needs="time")
     chunk: float = setting(30.0, "Longer speech is embedded in parts, and averaged", minimum=2)
+    noise_floor: float = setting(
+        50.0,
+        "Fixed noise this many dB below the speech fills empty bands, whatever the file's format",
+        minimum=0,
+    )
     providers: tuple[str, ...] = setting(("CPUExecutionProvider",), "ONNX Runtime's, in order")
 
     def fit(self, context: Context) -> State:
@@ -55,7 +61,9 @@ class Network(Extractor):
         _verified(self.model, str(state["checksum"]))
 
     def extract(self, state: State, recording: Recording) -> State:
-        frames = filter_bank(recording.samples(_RATE), self.frontend)
+        samples = recording.samples(_RATE)
+        noise = active_level(samples, _RATE) * 10 ** (-self.noise_floor / 20)
+        frames = filter_bank(samples, self.frontend, noise)
         if self.keep:
             # Kaldi's first window is centred on the second frame of the shared grid.
             rows = recording.features(self.keep)["time"] - 1
@@ -69,7 +77,7 @@ class Network(Extractor):
         return {"vector": np.mean(vectors, axis=0).ravel()}
 
 
-def filter_bank(samples: Array, frontend: str) -> Array:
+def filter_bank(samples: Array, frontend: str, noise: float = 0.0) -> Array:
     import kaldi_native_fbank
 
     options = kaldi_native_fbank.FbankOptions()
@@ -77,8 +85,11 @@ def filter_bank(samples: Array, frontend: str) -> Array:
     options.frame_opts.window_type = "hamming" if frontend == "wespeaker" else "povey"
     bank, gain = kaldi_native_fbank.OnlineFbank(options), 32768 if frontend == "wespeaker" else 1
     frames, done = np.empty((len(samples) // 160 + 1, 80), np.float32), 0
+    rng = np.random.default_rng(0)
     for start in range(0, len(samples), 30 * _RATE):
-        bank.accept_waveform(_RATE, (samples[start : start + 30 * _RATE] * gain).tolist())
+        block = samples[start : start + 30 * _RATE]
+        block = block + noise * rng.standard_normal(len(block), np.float32)
+        bank.accept_waveform(_RATE, (block * gain).tolist())
         for number in range(done, bank.num_frames_ready):
             frames[number] = bank.get_frame(number)
         bank.pop(bank.num_frames_ready - done)
@@ -101,7 +112,8 @@ def locate(model: str) -> Path:
     hub = _HUB_NAME.fullmatch(model)
     if not hub or hub[1].endswith(".onnx") or Path(model.partition("/")[0]).exists():
         raise FusionkitError(
-            f"There is no network file {model}. Give its place with --set extractors.NAME.model=PATH."
+            f"There is no network file {model}. "
+            "Give its place with --set extractors.NAME.model=PATH."
         )
     _require("huggingface_hub")
     import huggingface_hub

@@ -9,9 +9,10 @@ from fusionkit_plugins.common.framing import decibels, power_spectra, windows
 
 _RATE, _LENGTH, _SIZE = 4000, 180, 256
 _STEPS_PER_OCTAVE = 40
-_OCTAVE_COST = 0.03
-_JUMP_COST, _FREE_OCTAVES = 0.5, 0.4
+_OCTAVE_COST = 0.04
+_JUMP_COST, _FREE_OCTAVES = 0.25, 0.3
 _RANGE_DECIBELS = 32
+_VOTING_FRAMES = 19
 _WINDOW = np.hanning(_LENGTH + 2)[1:-1].astype(np.float32)
 
 
@@ -67,8 +68,8 @@ class Pitch(Extractor):
             np.concatenate(p)[voiced[candidates]] for p in zip(*blocks, strict=True)
         )
         merit = peaks + _OCTAVE_COST * octaves[1:-1]
-        # Octave errors are brief, so the surrounding second of voiced speech outvotes them.
-        around = median_filter(merit.argmax(1), 75, mode="reflect")
+        # Octave errors are brief, so the neighbouring voiced frames outvote them.
+        around = median_filter(merit.argmax(1), _VOTING_FRAMES, mode="reflect")
         distance = np.abs(octaves[1:-1, None] - octaves[1:-1])
         merit -= (_JUMP_COST * np.clip(distance - _FREE_OCTAVES, 0, 0.5))[around]
         best = merit.argmax(1) + 1

@@ -66,7 +66,7 @@ class Gmm(SummaryClassifier):
                 for start, ratios in self._blocks(state, planes[some], recordings):
                     present, first = np.unique(owners[start : start + len(ratios)], True)
                     totals[present] += np.add.reduceat(ratios, first, dtype=np.float64)
-                scores[np.ix_(some, members)] = totals.T / lengths
+                scores[np.ix_(some, np.array(members))] = totals.T / lengths
         return np.asarray(scores[pairs[:, 0], pairs[:, 1]])
 
     def frame_llrs(self, state: State, models: Sequence[State], recording: Recording) -> Array:

@@ -1,0 +1,143 @@
+"""Commands that work on score files."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from fusionkit.cli import options as o
+
+app = typer.Typer()
+fuse = typer.Typer(help="Fuse and calibrate score files.", no_args_is_help=True)
+PANEL = "Work with anyone's scores"
+app.add_typer(fuse, name="fuse", rich_help_panel=PANEL)
+
+
+@app.command(rich_help_panel=PANEL)
+def evaluate(
+    scores: o.ScoreFiles,
+    key: o.Key = None,
+    conditions: Annotated[
+        Path | None, Option(metavar="TABLE", help="Conditions, by recording or trial.")
+    ] = None,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column to break results down by.")
+    ] = None,
+    report: o.Report = None,
+    plots: Annotated[Path | None, Option(metavar="DIR", help="Save each plot here.")] = None,
+    plot_format: Annotated[Literal["svg", "png"], Option(help="The saved plots' format.")] = "svg",
+    prior: Annotated[
+        list[float] | None, Option(help="A prior for the DCF; by default 0.01 and 0.05.")
+    ] = None,
+    cost_miss: Annotated[float, Option(help="The cost of a miss.")] = 1.0,
+    cost_false_alarm: Annotated[float, Option(help="The cost of a false alarm.")] = 1.0,
+    bootstrap: Annotated[
+        int | None, Option(min=0, metavar="N", help="Resamplings for intervals; 0 for none.")
+    ] = None,
+    utt2spk: o.Utt2spk = None,
+    columns: o.Columns = None,
+    key_columns: o.KeyColumns = None,
+    failure_code: o.FailureCodes = None,
+    as_json: o.Json = False,
+) -> None:
+    """Give EER, Cllr and detection costs for score files."""
+    from fusionkit.core.system import Decision
+    from fusionkit.evaluation.metrics import OPERATING_POINTS
+    from fusionkit.workflows.evaluating import evaluate
+
+    priors = prior or [point.prior for point in OPERATING_POINTS]
+    result = evaluate(
+        scores,
+        key,
+        options=o.score_options(columns, key_columns, failure_code),
+        conditions=conditions,
+        by=by,
+        utt2spk=utt2spk,
+        points=[
+            Decision(prior=p, cost_miss=cost_miss, cost_false_alarm=cost_false_alarm)
+            for p in priors
+        ],
+        replicates=bootstrap,
+        report=report,
+        plots=plots,
+        plot_format=plot_format,
+    )
+    systems = result.as_json()
+    o.show(as_json, systems if len(systems) > 1 else next(iter(systems.values())), result.tables())
+
+
+@fuse.command()
+def train(
+    scores: o.ScoreFiles,
+    out: Annotated[Path, Option(metavar="FUSION", help="The fusion's folder.")],
+    key: o.Key = None,
+    quality: o.Quality = None,
+    system: Annotated[
+        str | None, Option(help="A system file with the router, fuser and rejectors.")
+    ] = None,
+    utt2spk: o.Utt2spk = None,
+    columns: o.Columns = None,
+    key_columns: o.KeyColumns = None,
+    failure_code: o.FailureCodes = None,
+    overrides: o.Set = None,
+    plugin: o.Plugin = None,
+    as_json: o.Json = False,
+) -> None:
+    """Learn a fusion; from one file, a calibration."""
+    from fusionkit.core.registry import Registry
+    from fusionkit.core.system import load_system
+    from fusionkit.workflows.fusing import DEFAULT_SYSTEM, train_fusion
+
+    chosen = None
+    if system or overrides:
+        chosen = load_system(system or DEFAULT_SYSTEM, overrides or (), Registry(plugin or ()))
+    options = o.score_options(columns, key_columns, failure_code)
+    result = train_fusion(
+        scores, key, out, quality=quality, system=chosen, utt2spk=utt2spk, options=options
+    )
+    found = result.validation
+    summary = (
+        f"The figures are cross-validated. {result.folds}"
+        if found
+        else "Too few trials to validate."
+    )
+    tables = [*(found.tables() if found else ()), *result.model.describe()]
+    value = {"validation": found and found.as_json(), "folds": result.folds}
+    o.show(as_json, value, tables, summary, f"The fusion is in {out}.")
+
+
+@fuse.command()
+def apply(
+    fusion: Annotated[Path, Argument(help="A folder that `fuse train` wrote.")],
+    scores: o.ScoreFiles,
+    out: Annotated[
+        Path, Option(metavar="fused.tsv", help="The file to write; .csv for spreadsheets.")
+    ],
+    quality: o.Quality = None,
+    trials: Annotated[
+        Path | None, Option(help="A list or key that gives the trials and their order.")
+    ] = None,
+    form: Annotated[
+        Literal["tsv", "kaldi", "nist"], Option("--format", help="The output's form.")
+    ] = "tsv",
+    columns: o.Columns = None,
+    key_columns: o.KeyColumns = None,
+    failure_code: o.FailureCodes = None,
+    overrides: o.Set = None,
+    plugin: o.Plugin = None,
+    as_json: o.Json = False,
+) -> None:
+    """Turn score files into calibrated LLRs."""
+    from fusionkit.workflows.fusing import apply_fusion
+
+    counts = apply_fusion(
+        o.model_from(fusion, overrides, plugin),
+        scores,
+        out,
+        quality=quality,
+        trials=trials,
+        options=o.score_options(columns, key_columns, failure_code),
+        form=form,
+    ).counts()
+    o.show(as_json, counts, [], f"Wrote {out}: {o.counted(counts)}.")

@@ -1,0 +1,91 @@
+"""The answer to one trial, with what it rests on."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from fusionkit.core.components import Table
+from fusionkit.core.trials import Side
+from fusionkit.core.verdicts import Verdicts
+
+# The log₁₀ ratio at which each word starts.
+_STRENGTHS = {"weak": 0, "moderate": 1, "moderately strong": 2, "strong": 3, "very strong": 4}
+
+
+@attrs.frozen(kw_only=True)
+class Comparison:
+    """`contributions` sum to `llr`: one for each level, the rest as `offset and calibration`."""
+
+    llr: float
+    decision: str
+    reason: str
+    route: int
+    scores: Mapping[str, float | None]
+    contributions: Mapping[str, float]
+    quality: Mapping[str, Mapping[str, float | None]]
+
+    @classmethod
+    def of(cls, verdicts: Verdicts, row: int = 0) -> "Comparison":
+        trials, llr = verdicts.trials, float(verdicts.llr[row])
+        shares: dict[str, float] = {}
+        if verdicts.contributions is not None and llr:
+            for level, share in zip(
+                trials.levels, verdicts.contributions[row].tolist(), strict=True
+            ):
+                shares[level] = shares.get(level, 0.0) + share
+            shares["offset and calibration"] = llr - sum(shares.values())
+
+        def attributes(side: Side) -> dict[str, float | None]:
+            return {name: finite(values[side.index[row]]) for name, values in side.quality.items()}
+
+        return cls(
+            llr=llr,
+            decision=verdicts.decisions[row],
+            reason=verdicts.reasons[row],
+            route=int(verdicts.routes[row]),
+            scores=dict(zip(trials.columns, map(finite, trials.scores[row]), strict=True)),
+            contributions=shares,
+            quality={"known": attributes(trials.models), "questioned": attributes(trials.tests)},
+        )
+
+    @property
+    def log10_lr(self) -> float:
+        return self.llr / math.log(10)
+
+    @property
+    def statement(self) -> str:
+        """The strength of the evidence, in words."""
+        if not self.llr and self.reason:
+            return "The system has no basis for a figure."
+        ratio = math.exp(min(abs(self.llr), 700))
+        if ratio < 2:
+            return "The evidence supports neither proposition over the other."
+        strength = [word for word, start in _STRENGTHS.items() if abs(self.log10_lr) >= start][-1]
+        sides = ["the same speaker", "different speakers"][:: 1 if self.llr > 0 else -1]
+        return (
+            f"The evidence is about {float(f'{ratio:.2g}'):,g} times as likely with {sides[0]} as "
+            f"with {sides[1]}: {strength} support for {sides[0]}."
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        return {"llr": self.llr, "log10_lr": self.log10_lr} | attrs.asdict(self)
+
+    def tables(self) -> list[Table]:
+        known, questioned = self.quality.values()
+        rows = [[name, value, questioned[name]] for name, value in known.items()]
+        scores = [[name, "no evidence" if s is None else s] for name, s in self.scores.items()]
+        tables = [
+            Table(
+                "Contributions to the LLR", ("part", "natural log"), [*self.contributions.items()]
+            ),
+            Table("Raw scores", ("level", "score"), scores),
+            Table("Quality", ("attribute", "known", "questioned"), rows),
+        ]
+        return [table for table in tables if table.rows]
+
+
+def finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None

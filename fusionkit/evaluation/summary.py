@@ -1,0 +1,167 @@
+"""Figures for several systems on the same trials, overall and by condition."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from fusionkit.core.components import Table
+from fusionkit.core.errors import FusionkitError
+from fusionkit.core.state import Array
+from fusionkit.core.system import Decision
+from fusionkit.core.trials import has_both
+from fusionkit.evaluation.bootstrap import REPLICATES, bootstrap
+from fusionkit.evaluation.metrics import OPERATING_POINTS, Metrics, compute_metrics
+
+Interval = tuple[float, float]
+_RESAMPLED = ("eer", "cllr", "min_cllr")
+
+
+@attrs.frozen
+class Figures:
+    """95% speaker-bootstrap intervals; `differences` are from the first system, and paired.
+
+    `coverage` is the share of trials decided, and `decided_error` the balanced error among them.
+    """
+
+    metrics: Metrics
+    intervals: Mapping[str, Interval] = attrs.Factory(dict)
+    differences: Mapping[str, Interval] = attrs.Factory(dict)
+    coverage: float | None = None
+    decided_error: float | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        extras = attrs.asdict(self, recurse=False, filter=lambda _, v: v is not None and v != {})
+        return attrs.asdict(extras.pop("metrics")) | extras
+
+
+@attrs.frozen(eq=False)
+class Evaluation:
+    llrs: Mapping[str, Array]
+    labels: Array
+    figures: Mapping[str, Figures]
+    conditions: Mapping[str, Mapping[str, Figures]] = attrs.Factory(dict)
+    notes: Sequence[str] = ()
+
+    def as_json(self) -> dict[str, dict[str, Any]]:
+        """An object for each system."""
+        systems = {name: figures.as_json() for name, figures in self.figures.items()}
+        for condition, found in self.conditions.items():
+            for name, figures in found.items():
+                systems[name].setdefault("conditions", {})[condition] = figures.as_json()
+        return systems
+
+    def tables(self) -> list[Table]:
+        first, *others = self.figures
+        priors = list(self.figures[first].metrics.min_dcf)
+        header = ["system", "EER", "Cllr", "minCllr"]
+        header += [f"{kind}DCF {prior}" for prior in priors for kind in ("min", "act")]
+        rows = []
+        for name, found in self.figures.items():
+            costs = [c[p] for p in priors for c in (found.metrics.min_dcf, found.metrics.act_dcf)]
+            rows.append(
+                [name, cell(found, "eer"), cell(found, "cllr"), found.metrics.min_cllr, *costs]
+            )
+        counts = f"{len(self.labels):,} trials, {self.labels.sum():,} targets"
+        tables = [Table(f"All {counts}", header, rows)]
+        if others and self.figures[others[0]].differences:
+            rows = [
+                [name, *(self._difference(name, f) for f in ("eer", "cllr"))] for name in others
+            ]
+            tables.append(
+                Table(f"Paired differences from {first}", ("system", "EER", "Cllr"), rows)
+            )
+        if rows := [
+            [name, f"{f.coverage:.1%}", "" if f.decided_error is None else f"{f.decided_error:.2%}"]
+            for name, f in self.figures.items()
+            if f.coverage is not None
+        ]:
+            tables.append(Table("Decided trials", ("system", "coverage", "error among them"), rows))
+        if self.conditions:
+            header = ["condition", "targets", f"{first} EER", "Cllr", "minCllr"]
+            rows = [
+                [
+                    *(condition, found[first].metrics.targets),
+                    *(cell(found[first], figure) for figure in _RESAMPLED[:2]),
+                    found[first].metrics.min_cllr,
+                    *(f"{found[name].metrics.eer:.2%}" for name in others),
+                ]
+                for condition, found in self.conditions.items()
+            ]
+            tables.append(Table("By condition", header + [f"{name} EER" for name in others], rows))
+        return tables
+
+    def _difference(self, name: str, figure: str) -> str:
+        first = next(iter(self.figures.values()))
+        change = getattr(self.figures[name].metrics, figure) - getattr(first.metrics, figure)
+        return shown(change, self.figures[name].differences[figure], figure, "+")
+
+
+def shown(value: float, interval: Interval | None, figure: str, sign: str = "") -> str:
+    form = sign + (".3f" if "cllr" in figure else ".2%")
+    return f"{value:{form}}" + (
+        f" [{interval[0]:{form}}, {interval[1]:{form}}]" if interval else ""
+    )
+
+
+def cell(figures: Figures, figure: str) -> str:
+    return shown(getattr(figures.metrics, figure), figures.intervals.get(figure), figure)
+
+
+def balanced_error(llr: Array, labels: Array, threshold: float = 0.0) -> float | None:
+    """The mean of the miss and false-alarm rates."""
+    if not has_both(labels):
+        return None
+    return float((np.mean(llr[labels] < threshold) + np.mean(llr[~labels] >= threshold)) / 2)
+
+
+def summarise(
+    llrs: Mapping[str, Array],
+    labels: Array,
+    *,
+    speakers: tuple[Array, Array] | None = None,
+    conditions: tuple[Sequence[str], Array] | None = None,
+    decided: Mapping[str, Array] | None = None,
+    points: Sequence[Decision] = OPERATING_POINTS,
+    replicates: int = REPLICATES,
+    threshold: float = 0.0,
+) -> Evaluation:
+    """A condition without both kinds of trial has no figures, and is named in the notes."""
+    if len({point.prior for point in points}) < len(points):
+        raise FusionkitError("Give each prior once.")
+    llrs = {name: np.nan_to_num(llr) if np.isnan(llr).any() else llr for name, llr in llrs.items()}
+    first = next(iter(llrs))
+
+    def figures(rows: Array | slice, resampled: Sequence[str]) -> dict[str, Figures]:
+        kinds = labels[rows]
+        found = {n: Figures(compute_metrics(llr[rows], kinds, points)) for n, llr in llrs.items()}
+        chosen = {name: llrs[name][rows] for name in resampled}
+        if speakers and (
+            drawn := bootstrap(chosen, kinds, (speakers[0][rows], speakers[1][rows]), replicates)
+        ):
+            for name in resampled:
+                found[name] = attrs.evolve(
+                    found[name],
+                    intervals={f: drawn.interval(name, f) for f in _RESAMPLED},
+                    differences={
+                        f: drawn.difference(name, first, f) for f in _RESAMPLED if name != first
+                    },
+                )
+        for name, mask in (decided or {}).items():
+            error = balanced_error(llrs[name][rows][mask[rows]], kinds[mask[rows]], threshold)
+            found[name] = attrs.evolve(
+                found[name], coverage=float(mask[rows].mean()), decided_error=error
+            )
+        return found
+
+    by_condition, notes = {}, []
+    for number, name in enumerate(conditions[0] if conditions else ()):
+        assert conditions is not None
+        if has_both(labels[rows := conditions[1] == number]):
+            by_condition[name] = figures(rows, [first])
+        elif rows.any():
+            notes.append(
+                f"The condition '{name}' has one kind of trial only, so it has no figures."
+            )
+    return Evaluation(llrs, labels, figures(slice(None), list(llrs)), by_condition, notes)

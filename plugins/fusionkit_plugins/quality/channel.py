@@ -1,0 +1,33 @@
+import attrs
+import numpy as np
+
+from fusionkit import Array, Extractor, QualityEstimator, Recording, State, provides, uses
+from fusionkit_plugins.common.framing import cosine_basis, log_bands
+
+_TERMS = 10
+
+
+@attrs.frozen
+class Channel(QualityEstimator):
+    """The long-term spectrum's mean and deviation as cosine terms, and the UBM's likelihood."""
+
+    name = "channel"
+
+    ubm: Extractor = uses("ubm", "The background model", needs="likelihood")
+
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        terms = [f"{kind}{n}" for kind in ("mean", "deviation") for n in range(_TERMS)]
+        return (*terms, "likelihood")
+
+    def measure(self, state: State, recording: Recording) -> Array:
+        spectra = log_bands(recording.samples(8000), 8000)
+        basis, likelihood = (
+            cosine_basis(spectra.shape[1], _TERMS),
+            recording.features(self.ubm)["likelihood"],
+        )
+        fit = likelihood.mean() if len(likelihood) else np.nan
+        return np.asarray(np.r_[spectra.mean(0) @ basis, spectra.std(0) @ basis, fit])
+
+
+fusionkit_components = provides(Channel)

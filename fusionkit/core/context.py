@@ -64,7 +64,7 @@ class Context:
         return self.engine.map(work, items, f"Fitting {self.fitting}", chunk)
 
     def features(self, extractor: Extractor, recordings: Sequence[Recording]) -> Iterator[State]:
-        return self.map(partial(Recording.features, extractor=extractor), recordings)
+        return self.map(partial(Recording.features, extractor=extractor), recordings, 48)
 
     def share(self, state: State) -> Shared:
         """For large arrays that many tasks read: pass them the result, and call its `get()`."""

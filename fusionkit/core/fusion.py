@@ -1,6 +1,7 @@
 """Scores to one LLR: a fusion for each route, and for each set of levels with evidence."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import attrs
 import numpy as np
@@ -11,7 +12,7 @@ from fusionkit.core.state import Array, State, as_state
 from fusionkit.core.system import System
 from fusionkit.core.trials import Trials, has_both
 
-_MOST_SEEN_SETS = 16
+_MOST_SEEN_SETS, _ALL_SETS_UP_TO = 16, 4
 _WILD_SPANS = 20
 
 
@@ -100,6 +101,8 @@ def _level_sets(present: Array, masked: bool) -> Sequence[Array]:
         yield from present[first[np.argsort(-counts, kind="stable")[:_MOST_SEEN_SETS]]]
         if masked:
             ever = np.asarray(present.any(0))
+            if len(ever) <= _ALL_SETS_UP_TO:
+                yield from np.array(list(product((False, True), repeat=len(ever)))) & ever
             for alone in np.eye(len(ever), dtype=np.bool_):
                 yield from (alone, ever & ~alone)
 

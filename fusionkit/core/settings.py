@@ -48,7 +48,8 @@ def _any_of(value: Any, wanted: Any) -> Any:
 
 
 _converter = cattrs.Converter(detailed_validation=False)
-_converter.register_structure_hook_func(lambda wanted: wanted in _WANTED, _exact)
+for _plain in _WANTED:
+    _converter.register_structure_hook(_plain, _exact)
 _converter.register_structure_hook_func(is_choice, _choice)
 _converter.register_structure_hook_func(lambda wanted: isinstance(wanted, UnionType), _any_of)
 

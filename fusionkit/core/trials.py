@@ -160,6 +160,8 @@ class Trials:
             tests=reduce(Side.followed_by, (part.tests for part in parts)),
             scores=np.vstack([part.scores for part in parts]),
             labels=np.concatenate([part.targets for part in parts]),
+            llr=None,
+            shortened=None,
         )
 
 

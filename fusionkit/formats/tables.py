@@ -147,11 +147,12 @@ def _preamble(
     """How many rows stand above the data, and which of them is the header."""
     body = [row for row in rows[min(len(rows) // 2, _MOST_TITLE_ROWS) :] if len(row) == width]
     typed = [c for c in range(width) if sum(_is_value(row[c]) for row in body) > len(body) / 2]
+    used = sum(any(row[c] for row in body) for c in range(width))
     for number, row in enumerate(rows[:_MOST_TITLE_ROWS]):
         filled = [cell for cell in row if cell]
         if width > 3 and len(row) == width - 1 and len(typed) >= width - 1 and not number:
             row = ["", *row]  # A matrix whose header has no corner cell.
-        full = len(filled) >= max(width - 1, 2) and len(row) >= width and not any(row[width:])
+        full = len(filled) >= max(used - 1, 2) and len(row) >= width and not any(row[width:])
         known = sum(plain_name(cell) in header_words for cell in row)
         later = {cell for other in rows[number + 1 :] for cell in other if not _is_value(cell)}
         # An id that recurs marks a faulty trial, which must be reported and not skipped.
@@ -162,7 +163,8 @@ def _preamble(
             following = rows[number + 1] if number + 1 < len(rows) else []
             if not typed or len(following) != width or any(_is_value(following[c]) for c in typed):
                 return number + 1, row[:width]
-        if recurs or (full and (not typed or any(_is_value(row[c]) or not row[c] for c in typed))):
+        valued = len(row) == width and len(filled) > 1 and any(_is_value(row[c]) for c in typed)
+        if recurs or valued or (full and (not typed or not all(row[c] for c in typed))):
             return number, None
         following = rows[number + 1] if number + 1 < len(rows) else []
         if full and len(following) == width and all(_is_value(following[c]) for c in typed):

@@ -70,7 +70,7 @@ def evaluation_plots(
         Plot(
             "tippett",
             "Tippett plot",
-            f"How strong the evidence of {first} is, and how often it points the wrong way.",
+            "How strong the evidence is, and how often it points the wrong way.",
             plots.tippett(*classes),
         ),
         Plot(
@@ -124,7 +124,7 @@ def plain_summary(evaluation: Evaluation) -> list[str]:
     figures = evaluation.figures[first]
     metrics, loss = figures.metrics, figures.metrics.cllr - figures.metrics.min_cllr
     rate = f", about 1 trial in {1 / metrics.eer:,.0f}" if metrics.eer else ""
-    lines = [f"At equal miss and false-alarm rates, {first} gets {metrics.eer:.2%} wrong{rate}."]
+    lines = [f"At equal miss and false-alarm rates, '{first}' gets {metrics.eer:.2%} wrong{rate}."]
     if loss <= 0.05:
         lines.append(
             f"Its likelihood ratios are well calibrated here: calibration costs {loss:.3f} bits."
@@ -142,14 +142,14 @@ def plain_summary(evaluation: Evaluation) -> list[str]:
         )
         theirs = evaluation.figures[rival].metrics.cllr
         lines.append(
-            f"Its Cllr is {metrics.cllr:.3f}. The best other, {rival}, has {theirs:.3f}.{verdict}"
+            f"Its Cllr is {metrics.cllr:.3f}. The best other, '{rival}', has {theirs:.3f}.{verdict}"
         )
     if len(evaluation.conditions) > 1:
         hardest = max(
             evaluation.conditions, key=lambda c: evaluation.conditions[c][first].metrics.eer
         )
         eer = evaluation.conditions[hardest][first].metrics.eer
-        lines.append(f"The hardest condition is {hardest}, with an EER of {eer:.2%}.")
+        lines.append(f"The hardest condition is '{hardest}', with an EER of {eer:.2%}.")
     if figures.coverage is not None and figures.coverage < 1:
         lines.append(
             f"It decides {figures.coverage:.1%} of the trials. The figures here count all of them."

@@ -22,14 +22,15 @@ from fusionkit.evaluation.summary import Figures
 Arguments = ParamSpec("Arguments")
 COLOURS = ("#0b5cad", "#d9700a", "#1a8a5a", "#b8366d", "#7352b8", "#8a6d1a", "#1598ad", "#666666")
 _STYLE = {
-    "font.size": 9.5,
+    "font.size": 11.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#8892a0",
     "axes.grid": True,
     "axes.axisbelow": True,
     "grid.color": "#e6e9ee",
-    "legend.frameon": False,
+    "legend.edgecolor": "none",
+    "legend.framealpha": 0.85,
     "svg.fonttype": "none",
     "svg.hashsalt": "fusionkit",
     "text.parse_math": False,
@@ -68,12 +69,12 @@ def save_plot(figure: Figure, path: Path) -> None:
 
 def _axes(across: str, up: str, left: float = 0.13) -> tuple[Figure, Axes]:
     figure = Figure((5.4, 4.0))
-    axes = figure.add_axes((left, 0.125, 0.97 - left, 0.845))
+    axes = figure.add_axes((left, 0.135, 0.97 - left, 0.835))
     axes.set(xlabel=across, ylabel=up)
     return figure, axes
 
 
-def _short(name: str, most: int = 22) -> str:
+def _short(name: str, most: int = 20) -> str:
     return name if len(name) <= most else "…" + name[1 - most :]
 
 
@@ -95,7 +96,7 @@ def det(llrs: Mapping[str, Array], labels: Array) -> Figure:
         miss, false_alarm = (ndtri(np.clip(rate, 1e-6, 1 - 1e-6)) for rate in rates)
         visible = np.unique(np.round((miss - false_alarm) * 60), return_index=True)[1]
         axes.plot(false_alarm[visible], miss[visible], zorder=10 - min(number, 1), **_line(number))  # type: ignore[arg-type]
-    ticks = np.array([0.1, 0.5, 1, 2, 5, 10, 20, 40, 60])
+    ticks = np.array([0.1, 1, 2, 5, 10, 20, 40, 60])
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(ndtri(ticks / 100), [f"{tick:g}" for tick in ticks])
     limits = ndtri([0.0005, 0.7])
@@ -144,7 +145,7 @@ def bayes_error(targets: Array, nontargets: Array) -> Figure:
 
 @styled
 def cllr_bars(figures: Mapping[str, Figures], *, highlight_first: bool) -> Figure:
-    figure, axes = _axes("Cllr (lower is better)", "", left=0.31)
+    figure, axes = _axes("Cllr (lower is better)", "", left=0.36)
     for row, found in enumerate(figures.values()):
         colour = COLOURS[0] if not row or not highlight_first else "#9db9d6"
         axes.barh(row, found.metrics.cllr, 0.62, color=colour)
@@ -158,7 +159,7 @@ def cllr_bars(figures: Mapping[str, Figures], *, highlight_first: bool) -> Figur
 
 @styled
 def weights(by_route: Mapping[int, Array], columns: Sequence[str]) -> Figure:
-    figure, axes = _axes("Share of the weight", "", left=0.31)
+    figure, axes = _axes("Share of the weight", "", left=0.36)
     height = 0.8 / len(by_route)
     for number, shares in enumerate(by_route.values()):
         places = np.arange(len(columns)) - 0.4 + (number + 0.5) * height
@@ -167,7 +168,8 @@ def weights(by_route: Mapping[int, Array], columns: Sequence[str]) -> Figure:
     axes.invert_yaxis()
     axes.grid(axis="y", visible=False)
     if len(by_route) > 1:
-        _legend(axes, [f"route {route}" for route in by_route], "best")
+        axes.margins(x=0.35)
+        _legend(axes, [f"route {route}" for route in by_route], "lower right")
     return figure
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from fusionkit import Array, State
 
 # A block's frames × Gaussians table stays within a core's cache.
-_BLOCK_CELLS = 1 << 17
+_BLOCK_CELLS = 1 << 18
 # Below this, products of posteriors turn denormal, which is very slow.
 _LOG_FLOOR = -40.0
 

@@ -43,10 +43,10 @@ class Intelligibility(Extractor):
     )
     silence: float = setting(20.0, "How many dB below the loud blocks is not speech", minimum=1)
     minutes: float = setting(60.0, "The most background speech to train on", minimum=0.2)
-    compression: float = setting(1.0, "Magnitudes are raised to this", minimum=0.1, maximum=1)
+    compression: float = setting(0.33, "Magnitudes are raised to this", minimum=0.1, maximum=1)
     ranks: tuple[int, ...] = setting((5, 4, 7), "The HOSVD's: rate, scale, frequency", minimum=1)
     dimensions: int = setting(10, "What the modified LDA keeps", minimum=1)
-    kernel: Literal["linear", "rbf"] = setting("linear", "The SVM's")
+    kernel: Literal["linear", "rbf"] = setting("rbf", "The SVM's")
     model: Literal["discriminative", "hybrid"] = setting(
         "discriminative", "The SVM alone, or joined with Gaussian mixtures by a two-layer network"
     )

@@ -21,7 +21,6 @@ class Novelty(Rejector):
     )
 
     def fit(self, trials: Trials) -> State:
-        trials = trials if trials.shortened is None else trials.take(~trials.shortened)
         names, signs, limits = [], [], []
         for patterns, sign in ((self.low, -1), (self.high, 1)):
             for name in trials.named(patterns):
@@ -34,7 +33,7 @@ class Novelty(Rejector):
                 if len(seen := seen[np.isfinite(seen)]):
                     # A stray recording or two in dev do not make their kind familiar.
                     middle, extreme = np.quantile(seen, [0.5, 0.998])
-                    slack = max(self.margin * (extreme - middle), 0.1 * abs(extreme))
+                    slack = max(self.margin * (extreme - middle), 0.15 * abs(extreme))
                     names.append(name)
                     signs.append(sign)
                     limits.append(sign * (extreme + slack))

@@ -1,0 +1,38 @@
+import attrs
+import numpy as np
+
+from fusionkit import Context, Extractor, QualityEstimator, Recording, State, provides, uses
+from fusionkit_plugins.common.summaries import unit
+from fusionkit_plugins.common.vector_level import gathered
+
+_COHORT, _NEAREST = 1000, 20
+
+
+@attrs.frozen
+class Embedding(QualityEstimator):
+    """An embedding's length, and its `likeness` to the closest ones in the background."""
+
+    name = "embedding"
+
+    vectors: Extractor = uses("network", "What gives each recording its vector", needs="vector")
+
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        return "norm", "likeness"
+
+    def fit(self, context: Context) -> State:
+        chosen = context.rng.permutation(len(context.background))[:_COHORT]
+        return {
+            "cohort": gathered(context, self.vectors, [context.background[n] for n in chosen])[0]
+        }
+
+    def measure(self, state: State, recording: Recording) -> list[float]:
+        if (vector := recording.features(self.vectors).get("vector")) is None:
+            return [np.nan, np.nan]
+        return [
+            float(np.linalg.norm(vector)),
+            np.sort(state["cohort"] @ unit(vector))[-_NEAREST:].mean(),
+        ]
+
+
+fusionkit_components = provides(Embedding)

@@ -1,0 +1,201 @@
+import shutil
+import tomllib
+
+import attrs
+import numpy as np
+import pytest
+import soundfile
+
+import fusionkit
+from fusionkit import FusionkitError, Workspace
+from support import SMALL_SYSTEM, write
+
+COUNTING = """
+import attrs, numpy as np
+from fusionkit import *
+from fusionkit import Classifier, Extractor, provides, setting, uses
+
+@attrs.frozen
+class Level(Extractor):
+    name = "level"
+    log: str = setting("", "A file that gets a line for each call")
+    def extract(self, state, recording):
+        with open(self.log, "a") as file:
+            file.write(recording.key + "\\n")
+        return {"value": np.abs(np.diff(recording.samples(8000))).mean() * GAIN}
+
+@attrs.frozen
+class Near(Classifier):
+    name = "near"
+    level: Extractor = uses("level", "The feature")
+    power: int = setting(1, "The distance's power")
+    def enroll(self, state, recordings):
+        return recordings[0].features(self.level)
+    def score(self, state, models, probes, pairs):
+        values = [(models[m]["value"], probes[p].features(self.level)["value"]) for m, p in pairs]
+        return [-abs(a - b) ** self.power for a, b in values]
+
+GAIN = 100
+fusionkit_components = provides(Level, Near)
+""".replace("from fusionkit import *\n", "")
+
+
+def counting_system(tmp_path, source=COUNTING):
+    tables = {
+        "extractors": {"level": {"use": "level", "log": str(tmp_path / "calls")}},
+        "classifiers": {"one": "near", "two": {"use": "near", "power": 2}},
+        "calibration": "none",
+    }
+    return fusionkit.load_system(
+        tables, registry=fusionkit.Registry([write(tmp_path / "p.py", source)])
+    )
+
+
+def test_a_shared_feature_is_computed_once_even_after_the_corpus_moves(own_corpus, tmp_path):
+    system, workspace = counting_system(tmp_path), Workspace(cache=tmp_path / "cache", jobs=2)
+    fusionkit.train(system, own_corpus, workspace=workspace)
+    calls = (tmp_path / "calls").read_text().split()
+    assert len(calls) == len(set(calls)) == 16 * 4
+    moved = shutil.move(own_corpus, tmp_path / "elsewhere")
+    fusionkit.train(system, moved, workspace=attrs.evolve(workspace, jobs=1))
+    assert (tmp_path / "calls").read_text().split() == calls
+
+
+def test_an_edited_plugin_gives_fresh_scores(corpus, serial, tmp_path):
+    raw = []
+    for source in (COUNTING, COUNTING.replace("GAIN = 100", "GAIN = 200")):
+        model = fusionkit.train(counting_system(tmp_path, source), corpus, workspace=serial)
+        raw.append(fusionkit.score(model, corpus / "eval", workspace=serial).trials.scores[:, 0])
+    np.testing.assert_allclose(raw[1], 2 * raw[0], rtol=1e-4, atol=1e-6)
+
+
+def test_an_edit_to_a_module_that_a_plugin_imports_changes_its_key(tmp_path, monkeypatch):
+    from fusionkit.core.keys import source_digest
+
+    monkeypatch.syspath_prepend(tmp_path)
+    write(tmp_path / "own_helper.py", "GAIN = 1")
+    registry = fusionkit.Registry([write(tmp_path / "p.py", "import own_helper\n" + COUNTING)])
+    cls = registry.components["extractor", "level"]
+    before = source_digest.__wrapped__(cls)
+    write(tmp_path / "own_helper.py", "GAIN = 2")
+    assert source_digest.__wrapped__(cls) != before
+
+
+def test_edited_audio_and_transcripts_give_fresh_scores(model, own_corpus, serial):
+    folder = own_corpus / "eval"
+    before = fusionkit.score(model, folder, workspace=serial).trials
+    shutil.copyfile(folder / "voice32-2.wav", folder / "voice30-2.wav")
+    text = (folder / "text").read_text()
+    (folder / "text").write_text(text.replace("voice31-2 ", "voice31-2 saka saka saka "))
+    after = fusionkit.score(model, folder, workspace=serial).trials
+    tests = before.tests.ids[before.tests.index]
+    changed = np.abs(before.scores - after.scores) > 1e-5
+    assert [set(tests[column]) for column in changed.T] == [{"voice30-2"}, {"voice31-2"}]
+
+
+def test_cold_on_two_workers_equals_warm_and_loaded_on_one(system_file, corpus, results, tmp_path):
+    workspace = Workspace(cache=tmp_path / "cache", jobs=2)
+    model = fusionkit.train(system_file, corpus, workspace=workspace)
+    fusionkit.score(model, corpus / "eval", tmp_path / "cold.tsv", workspace=workspace)
+    fusionkit.score(
+        results / "model",
+        corpus / "eval",
+        tmp_path / "loaded.tsv",
+        workspace=Workspace(cache=None, jobs=1),
+    )
+    expected = (results / "scores.tsv").read_text()
+    assert (tmp_path / "cold.tsv").read_text() == (tmp_path / "loaded.tsv").read_text() == expected
+
+
+def test_a_trial_scores_the_same_alone_shuffled_and_without_labels(model, own_corpus, serial):
+    folder = own_corpus / "eval"
+    whole = fusionkit.score(model, folder, workspace=serial).llr
+    lines = np.array(
+        [line.rsplit(" ", 1)[0] for line in (folder / "trials").read_text().splitlines()]
+    )
+    (folder / "utt2spk").unlink()
+    for rows in ([5], np.random.default_rng(0).permutation(len(lines))):
+        (folder / "trials").write_text("\n".join(lines[rows]))
+        np.testing.assert_allclose(
+            fusionkit.score(model, folder, workspace=serial).llr, whole[rows], atol=1e-4
+        )
+
+
+def test_unusable_recordings_are_marked_and_the_others_still_score(
+    model, own_corpus, serial, cli, results
+):
+    folder = own_corpus / "eval"
+    before = fusionkit.score(model, folder, workspace=serial)
+    write(folder / "voice30-2.wav", "not audio")
+    for take in (0, 1):
+        soundfile.write(folder / f"voice31-{take}.wav", np.zeros(8000), 8000)
+    after = fusionkit.score(model, folder, workspace=serial)
+    models, tests = (side.ids[side.index] for side in (after.trials.models, after.trials.tests))
+    bad = (tests == "voice30-2") | (models == "voice31")
+    assert ((after.decisions == "unusable") == bad).all()
+    assert not after.llr[bad].any() and all(after.reasons[bad])
+    np.testing.assert_allclose(after.llr[~bad], before.llr[~bad], atol=1e-4)
+    said = cli("score", results / "model", folder, "--out", own_corpus / "s.tsv", "--jobs", 1)
+    assert f"{bad.sum()} unusable" in said.out
+
+
+def test_training_names_speakers_that_parts_share(system_file, own_corpus, serial):
+    path = own_corpus / "eval" / "utt2spk"
+    path.write_text(path.read_text().replace(" voice30\n", " voice3\n"))
+    with pytest.raises(FusionkitError, match=r"background and .*eval share speakers: voice3\."):
+        fusionkit.train(system_file, own_corpus, workspace=serial)
+
+
+def test_too_little_speech_for_the_ubm_says_what_to_change(corpus, serial):
+    system = fusionkit.load_system(tomllib.loads(SMALL_SYSTEM), ["extractors.ubm.components=8192"])
+    with pytest.raises(FusionkitError, match=r"too little for a UBM.*set `components` to \d+"):
+        fusionkit.train(system, corpus, workspace=serial)
+
+
+def test_dev_with_one_class_is_refused(system_file, own_corpus, serial):
+    path = own_corpus / "dev" / "trials"
+    path.write_text(
+        "".join(line for line in path.read_text().splitlines(True) if "nontarget" in line)
+    )
+    with pytest.raises(FusionkitError, match="both target and nontarget"):
+        fusionkit.train(system_file, own_corpus, workspace=serial)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("return [-abs", "return [0] + [-abs", "'near' failed while scoring.*shape"),
+        ("* GAIN", "* (1 // 0)", "'level' failed while extracting from voice.*ZeroDivision"),
+        ("return recordings[0].features(self.level)", "return 3", "'near' failed while enrolling"),
+    ],
+)
+def test_a_failing_plugin_is_named(corpus, tmp_path, old, new, expected):
+    system = counting_system(tmp_path, COUNTING.replace(old, new))
+    with pytest.raises(FusionkitError, match=expected):
+        fusionkit.train(system, corpus, workspace=Workspace(cache=None, jobs=2))
+
+
+def test_levels_that_learn_from_dev_never_score_their_own_speakers(corpus, serial, tmp_path):
+    source = """
+import attrs, fusionkit
+@attrs.frozen
+class Remembers(fusionkit.Classifier):
+    name = "remembers"
+    learns_from_dev = True
+    def fit(self, context):
+        return {"seen": [recording.speaker for recording in context.dev]}
+    def enroll(self, state, recordings):
+        return {"speaker": recordings[0].speaker}
+    def score(self, state, models, probes, pairs):
+        return [(models[m]["speaker"] in state["seen"]) + (probes[p].speaker in state["seen"]) for m, p in pairs]
+fusionkit_components = fusionkit.provides(Remembers)
+"""
+    from fusionkit.core.training import fit_levels
+
+    registry = fusionkit.Registry([write(tmp_path / "r.py", source)])
+    system = fusionkit.load_system({"classifiers": {"r": "remembers"}}, registry=registry)
+    with serial.open() as engine:
+        model, trials = fit_levels(engine, system, fusionkit.read_corpus(corpus))
+    assert len(set(model.levels["r"]["seen"])) == 16
+    assert (trials.targets & ~trials.shortened).sum() == 16 * 3
+    assert not trials.scores.any()

@@ -1,0 +1,156 @@
+import numpy as np
+import pytest
+import soundfile
+
+from fusionkit import FusionkitError, Reading, read_data
+from support import write
+
+LISTS = {
+    "wav.scp": [["007", "my calls/один.wav"], ["NA", "my calls/b.wav"], ["c", "my calls/c.wav"]],
+    "utt2spk": [["007", "anna"], ["NA", "anna"], ["c", "bob"]],
+    "text": [["007", "well, you know"], ["NA", "yes; no"], ["c", "so"]],
+    "enroll": [["m1", "007", "NA"], ["m2", "c"]],
+    "trials": [["m1", "c", "nontarget"], ["m2", "c", "target"], ["m1", "NA", "target"]],
+}
+HEADERS = {
+    "wav.scp": ["id", "path"],
+    "utt2spk": ["utt", "speaker"],
+    "text": ["id", "text"],
+    "enroll": ["model", "recordings"],
+    "trials": ["Model", "Test", "Label"],
+}
+
+
+def plain(name, rows):
+    return "".join(" ".join(row) + "\n" for row in rows)
+
+
+def delimited(mark):
+    return lambda name, rows: "".join(
+        mark.join(f'"{cell}"' if mark in cell else cell for cell in row) + "\r\n" for row in rows
+    )
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "my calls").mkdir()
+    for number, (_, path) in enumerate(LISTS["wav.scp"]):
+        soundfile.write(
+            tmp_path / path, np.random.default_rng(number).normal(0, 0.1, (16000, 2)), 8000
+        )
+    for name, rows in LISTS.items():
+        write(tmp_path / name, plain(name, rows))
+    return tmp_path
+
+
+def content(data):
+    return (
+        [(r.id, r.audio.source.path.name, r.speaker, r.words) for r in data.recordings],
+        {name: [r.id for r in members] for name, members in data.models.items()},
+        [(list(data.models)[m], data.tests[t].id) for m, t in data.pairs],
+        data.labels.tolist(),
+    )
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        plain,
+        lambda name, rows: "\ufeff" + plain(name, rows).replace("\n", "\r\n"),
+        lambda name, rows: plain(name, rows).replace("\n", "\r"),
+        lambda name, rows: "\n" + plain(name, rows).replace("\n", "\n  \n").rstrip(),
+        lambda name, rows: "".join("  " + "    ".join(row) + " \n" for row in rows),
+        lambda name, rows: (
+            "Export of all our calls so far\n\n" + plain(name, [HEADERS[name], *rows])
+        ),
+        lambda name, rows: plain(name, rows).replace("target", "TARGET").replace("non", "Non"),
+        delimited("\t"),
+        delimited(","),
+        delimited(";"),
+    ],
+)
+def test_lists_as_people_save_them(folder, saved):
+    for name, rows in LISTS.items():
+        write(folder / name, saved(name, rows))
+    assert content(read_data(folder)) == (
+        [
+            ("007", "один.wav", "anna", ("well,", "you", "know")),
+            ("NA", "b.wav", "anna", ("yes;", "no")),
+            ("c", "c.wav", "bob", ("so",)),
+        ],
+        {"m1": ["007", "NA"], "m2": ["c"]},
+        [("m1", "c"), ("m2", "c"), ("m1", "NA")],
+        [False, True, True],
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "expected"),
+    [
+        ("wav.scp", "b.wav", "gone.wav", "line 2: there is no file 'my calls/gone.wav'"),
+        ("wav.scp", "c my", "NA my", "line 3: 'NA' is listed twice"),
+        ("enroll", "m2 c", "m2 d", "line 2: unknown recording 'd'"),
+        ("enroll", "007 NA", "007 c", "mixes anna, bob"),
+        ("trials", "m2 c", "m9 c", "unknown model m9"),
+        ("trials", "c nontarget", "c nontagret", "line 1: 'nontagret' is not a label"),
+        ("trials", "c target", "c target extra", "line 2: 4 values"),
+        ("utt2spk", "c bob", "c", "line 3: expected `recording speaker`"),
+    ],
+)
+def test_a_fault_is_named_with_its_line(folder, name, old, new, expected):
+    write(folder / name, (folder / name).read_text("utf-8").replace(old, new))
+    with pytest.raises(FusionkitError, match=expected):
+        read_data(folder)
+
+
+def test_other_encodings_and_endless_lines_are_refused(folder):
+    write(folder / "text", "007 café".encode("utf-16"))
+    with pytest.raises(FusionkitError, match="not UTF-8"):
+        read_data(folder)
+    write(folder / "text", "a" * (18 << 20))
+    with pytest.raises(FusionkitError, match="limit of 16 MB"):
+        read_data(folder)
+
+
+def test_segments_sph2pipe_and_ctm(folder):
+    for name in LISTS:
+        (folder / name).unlink()
+    write(
+        folder / "wav.scp",
+        "c-A my calls/c.wav channel=1\nc-B /opt/sph2pipe -f wav -p -c 2 my calls/c.wav |\n",
+    )
+    write(folder / "segments", "u1 c-A 0.5 -1\nu2 c-B 0,25 1,0\n")
+    write(
+        folder / "ctm",
+        ";; words\nc A 0.1 0.2 early\nc A 1.0 0.2 mine 0.9\nc B 0.5 0.2 theirs\nc B 1.5 0.2 late\n",
+    )
+    first, second = read_data(folder).recordings
+    samples = soundfile.read(folder / "my calls" / "c.wav", dtype="float32")[0]
+    assert (first.audio.read(None)[0] == samples[4000:, 0]).all()
+    assert (second.audio.read(None)[0] == samples[2000:8000, 1]).all()
+    assert (first.words, second.words) == (("mine",), ("theirs",))
+
+
+def test_other_pipes_run_only_on_request(folder):
+    mark, path = folder / "ran", folder / "my calls" / "c.wav"
+    write(
+        folder / "wav.scp", plain("", LISTS["wav.scp"][:2]) + f"c touch '{mark}'; cat '{path}' |\n"
+    )
+    with pytest.raises(FusionkitError, match="--allow-pipes"):
+        read_data(folder)
+    assert not mark.exists()
+    piped = read_data(folder, Reading(allow_pipes=True, channel=1)).recordings[2]
+    assert len(piped.samples(8000)) == 16000
+
+
+def test_voxceleb_trials_and_paths_from_the_current_folder(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    data = folder / "data" / "deep" / "test"
+    write(data / "wav.scp", "id1/b my calls/b.wav\nid2/c my calls\\c.wav\n")
+    write(data / "trials", "1 id1/b.wav id1/b.wav\n0 id1/b.wav id2/c.wav\n")
+    _, models, trials, labels = content(read_data(data))
+    assert (models, trials[1], labels) == (
+        {"id1/b.wav": ["id1/b"]},
+        ("id1/b.wav", "id2/c.wav"),
+        [True, False],
+    )

@@ -1,0 +1,196 @@
+import contextlib
+import gzip
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fusionkit import FusionkitError, ScoreOptions, read_data
+from fusionkit.formats.joining import read_scores
+from fusionkit.formats.vectors import read_vectors
+from support import write
+
+TRIALS = [
+    ("007", "NA", 1.5, True),
+    ("007", "u2", -0.25, False),
+    ("bö", "NA", -2.0, False),
+    ("bö", "u2", 3.125, True),
+]
+EXPECTED = {(model, test): (score, label) for model, test, score, label in TRIALS}
+
+
+def lines(pattern):
+    return "".join(
+        pattern.format(
+            m=m,
+            t=t,
+            s=s,
+            c=str(s).replace(".", ","),
+            n=int(y),
+            w="target" if y else "nontarget",
+            T=str(y).upper(),
+            real=m if y else "zed",
+        )
+        + "\n"
+        for m, t, s, y in TRIALS
+    )
+
+
+def content(found):
+    trials = found.trials
+    ids = zip(*(side.ids[side.index] for side in (trials.models, trials.tests)), strict=True)
+    return dict(zip(ids, zip(trials.scores[:, 0], trials.labels, strict=True), strict=True))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        lines("{m} {t} {s} {w}"),
+        lines("{m} {t} {n} {s}"),
+        lines("{m} {t} {w} {s}"),
+        lines("{m} {t} {s} {w} 0.1 0.2 0.3 0.4"),
+        lines("{m} {real} {t} {s}"),
+        "bio_ref_subject_id,probe_subject_id,probe_key,score\n" + lines("{m},{real},{t},{s}"),
+        '"model"\t"test"\t"score"\t"target"\n' + lines('"{m}"\t"{t}"\t{s}\t{T}'),
+        "\ufeffResults 2024;;;\r\n;;;\r\nModel;Test;Score;Label\r\n"
+        + lines("{m};{t};{c};{w}\r\n;;;\r"),
+        "My best run yet\nenrol test llr label\n" + lines("{m} {t} {c} {w}"),
+        "a,b,c,d\n" + lines('{m}, {t}, "{c}", {w}'),
+        lines("  {m}\t {t}   {s}  {w} ") + "\n\n",
+        lines("{m},{t},{s:e},{w},,"),
+        "# made by hand\n" + lines("{m} {t} {s:+} {w}").replace("-", "−"),
+    ],
+)
+def test_labelled_layouts(tmp_path, text):
+    assert content(read_scores([write(tmp_path / "s.txt", text)])) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "scores",
+    [
+        lines("{m} {t} {s}"),
+        lines("{s} {m} {t}"),
+        lines("{c} {m}.wav {t}.wav"),
+        ",NA,u2\n007,1.5,-0.25\nbö,-2,3.125\n",
+    ],
+)
+@pytest.mark.parametrize(
+    "key",
+    [
+        lines("{m} {t} {w}"),
+        lines("{n} {m} {t}"),
+        "modelid\tsegmentid\ttargettype\n" + lines("{m}\t{t}\t{w}"),
+    ],
+)
+def test_scores_join_their_key_by_id(tmp_path, scores, key):
+    header, *rows = key.splitlines(True)
+    key_file = write(tmp_path / "key.gz", gzip.compress("".join([header, *rows[::-1]]).encode()))
+    assert content(read_scores([write(tmp_path / "s", scores)], key_file)) == EXPECTED
+
+
+def test_a_side_is_part_of_a_trial_and_ids_are_never_glued(tmp_path):
+    key = "modelid\tsegmentid\tside\ttargettype\nab\tc\ta\ttarget\nab\tc\tb\tnontarget\na\tbc\ta\tnontarget\n"
+    scores = "modelid\tsegmentid\tside\tLLR\na\tbc\ta\t3.5\nab\tc\tb\t2.5\nab\tc\ta\t1.5\n"
+    found = read_scores([write(tmp_path / "s", scores)], write(tmp_path / "k", key))
+    assert found.trials.scores[:, 0].tolist() == [1.5, 2.5, 3.5]
+
+
+def test_missing_duplicate_unmatched_and_failed_trials_are_counted(tmp_path):
+    scores = write(tmp_path / "s", "007 NA 1.5\n007 NA 1.5\n007 u2 nan\nbö NA -1\nx y 0.5\n")
+    found = read_scores(
+        [scores], write(tmp_path / "k", lines("{m} {t} {w}")), ScoreOptions(failure_codes=[-1])
+    )
+    np.testing.assert_equal(found.trials.scores[:, 0], [1.5, np.nan, np.nan, np.nan])
+    duplicate, unmatched, missing = found.notes
+    assert "1 of 5 trials (such as 007 NA) are duplicates" in duplicate
+    assert "1 of 5 trials (such as x y) are not in k" in unmatched
+    assert "3 of 4 trials (such as 007 u2, bö NA, bö u2) have no score" in missing
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (lines("{m} {t} {n}"), "all 0 or 1"),
+        ("10 20 30\n11 21 31\n", "ambiguous.*--columns model,test,score"),
+        (lines("{m} {t} {s} {w}") + "007 NA 9.5 target\n", "duplicates with other values"),
+        (lines("{m} {t} {s} {w}") + "x y 0.5x target\n", "line 5: '0.5x' is not a number"),
+        (lines("{m};{t};{s};{w}") + "x;y;1,234;target\n", "line 5.*one decimal mark"),
+        (lines("{m} {t} {s} {w}") + "x y 0.5\n", "line 5: 3 values"),
+        ("model,test,ecapa,resnet\na,b,0.1,0.2\n", "score=NAME"),
+        ("\n\n", "is empty"),
+    ],
+)
+def test_what_is_ambiguous_or_wrong_is_named(tmp_path, text, expected):
+    with pytest.raises(FusionkitError, match=expected):
+        read_scores([write(tmp_path / "s", text)])
+
+
+def test_columns_settle_it(tmp_path):
+    path = write(tmp_path / "s", "who,what,ecapa,resnet\na,b,0.1,0.2\n")
+    found = read_scores(
+        [path], options=ScoreOptions(columns=["model=who,test=what,score=ecapa+resnet"])
+    )
+    assert (found.trials.columns, found.trials.scores.tolist()) == (
+        ("s.ecapa", "s.resnet"),
+        [[0.1, 0.2]],
+    )
+
+
+names = st.text("abcxyzé_/.-07", min_size=1, max_size=6).map(lambda text: "u" + text)
+
+
+@given(
+    trials=st.dictionaries(
+        st.tuples(names, names),
+        st.floats(-1e6, 1e6).filter(lambda x: x % 1),
+        min_size=2,
+        max_size=12,
+    ),
+    separator=st.sampled_from([" ", "\t", ",", ";", "   "]),
+    end=st.sampled_from(["\n", "\r\n", "\n\n"]),
+)
+def test_any_scores_come_back(trials, separator, end, tmp_path_factory):
+    rows = [separator.join([*ids, repr(score), "target"]) + end for ids, score in trials.items()]
+    found = read_scores([write(tmp_path_factory.getbasetemp() / "any", "".join(rows))])
+    assert content(found) == {ids: (score, True) for ids, score in trials.items()}
+
+
+pieces = st.sampled_from(
+    [
+        b" ",
+        b"\n",
+        b"\t",
+        b",",
+        b";",
+        b'"',
+        b"a",
+        b"b",
+        b"1",
+        b"0.5",
+        b"target",
+        b"model",
+        b"score",
+        b"\0B",
+        b"FV \4",
+        b"\1\0\0\0",
+        b"[",
+        b"]",
+        b"\xff",
+        b"|",
+        b":",
+    ]
+)
+
+
+@given(junk=st.lists(pieces, max_size=30).map(b"".join))
+def test_junk_gets_a_message_and_never_a_crash(junk, tmp_path_factory):
+    folder = tmp_path_factory.getbasetemp() / "junk"
+    readers = {
+        "s": lambda path: read_scores([path]),
+        "x.ark": read_vectors,
+        "wav.scp": lambda path: read_data(folder),
+    }
+    for name, read in readers.items():
+        with contextlib.suppress(FusionkitError):
+            assert read(write(folder / name, junk))

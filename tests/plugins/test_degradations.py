@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from scipy.signal import welch
+
+from fusionkit import recording_of
+from fusionkit.testing import example_recording
+from support import component, fitted, harmonic
+
+VOICES = [example_recording(speaker, 0) for speaker in range(4)]
+TONE = harmonic(150, 4).astype(np.float32)
+
+
+def degraded(name, samples, rate=8000, noise=(), **settings):
+    degradation = component("degradation", name, **settings)
+    state, _ = fitted(degradation, VOICES, noise=noise)
+    return degradation.apply(state, samples, rate, np.random.default_rng(1))
+
+
+@pytest.mark.parametrize("name", ["white-noise", "noise", "babble"])
+def test_the_snr_is_as_set_and_pauses_do_not_lower_it(name):
+    padded = np.r_[TONE, np.zeros(32000, np.float32)]
+    added = degraded(name, padded, snr=7) - padded
+    assert 20 * np.log10(TONE.std() / np.sqrt(np.mean(added**2))) == pytest.approx(7, abs=0.1)
+
+
+def test_recorded_noise_comes_from_the_recordings():
+    hum = recording_of((np.sin(2 * np.pi * 1000 * np.arange(16000) / 8000), 8000))
+    hertz, power = welch(degraded("noise", TONE, noise=[hum]) - TONE, 8000)
+    assert power[(hertz > 800) & (hertz < 1200)].sum() > 0.99 * power.sum()
+
+
+@pytest.mark.parametrize("name", ["bursts", "crosstalk"])
+def test_intermittent_sound_leaves_gaps(name):
+    assert np.mean(degraded(name, TONE, seconds=0.5) == TONE) == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_room_decays_in_its_reverberation_time():
+    response = degraded("room", np.eye(1, 16000, dtype=np.float32)[0], rt60=0.6, direct=0)
+    assert response[0] ** 2 == pytest.approx((response[1:] ** 2).sum(), rel=0.3)
+    remaining = 10 * np.log10(np.cumsum(response[::-1] ** 2)[::-1] + 1e-20)
+    assert 3 * (np.argmax(remaining < -28) - np.argmax(remaining < -8)) / 8000 == pytest.approx(
+        0.6, rel=0.3
+    )
+
+
+@pytest.mark.parametrize("name", ["telephone", "codec"])
+def test_telephony_is_narrowband(name):
+    noise = np.random.default_rng(0).standard_normal(32000, np.float32)
+    hertz, power = welch(degraded(name, noise, 16000), 16000)
+    assert power[hertz > 4500].max() < 1e-5 * power[(hertz > 500) & (hertz < 2900)].min()
+
+
+@pytest.mark.parametrize(
+    ("codec", "low", "high"), [("mu-law", 33, 42), ("a-law", 33, 42), ("gsm", 8, 28)]
+)
+def test_codecs_add_their_usual_noise(codec, low, high):
+    assert (
+        low
+        < 20 * np.log10(TONE.std() / (degraded("codec", TONE, codecs=codec) - TONE).std())
+        < high
+    )
+
+
+def test_clipping_stops_at_its_ceiling():
+    assert degraded("clipping", TONE, ceiling=-6, soft=0).max() == pytest.approx(
+        TONE.std() / 2, rel=0.02
+    )

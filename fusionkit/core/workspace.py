@@ -1,6 +1,7 @@
 """Where work runs, and where its results are kept."""
 
 import contextlib
+import functools
 import io
 import logging
 import pickle
@@ -136,6 +137,12 @@ def _packed(work: object, items: object) -> tuple[dict[str, Any], bytes]:
     return plugins, buffer.getvalue()
 
 
+@functools.cache
+def _use_one_thread(modules_loaded: int) -> None:
+    """Called again only after an import, which may have brought another thread pool."""
+    threadpool_limits(1)
+
+
 def _run(plugins: dict[str, Any], task: bytes) -> list[Any]:
     for name, (module_name, class_name, source, file) in plugins.items():
         try:
@@ -148,4 +155,5 @@ def _run(plugins: dict[str, Any], task: bytes) -> list[Any]:
         if cls and source_digest(cls) != source:
             raise FusionkitError(f"A worker has other code for the {name}. Update or restart it.")
     work, items = pickle.loads(task)
+    _use_one_thread(len(sys.modules))
     return [work(item) for item in items]

@@ -27,8 +27,8 @@ class Replicates:
 
 
 def central(values: Array) -> tuple[float, float]:
-    """The central 95%."""
-    low, high = np.percentile(values, [2.5, 97.5])
+    """The central 95%, rounded so that the order of a sum leaves no trace."""
+    low, high = np.percentile(values, [2.5, 97.5]).round(10)
     return float(low), float(high)
 
 

@@ -77,7 +77,7 @@ def parts(corpus):
 
 
 def short_speech(corpus):
-    """Eval's models cut down to one recording, and both sides to ten seconds of the near speaker."""
+    """Eval's models cut down to one recording, and then both sides to ten seconds."""
     data, rows = corpus.eval, []
     single = attrs.evolve(data, models={name: members[:1] for name, members in data.models.items()})
     cropped = attrs.evolve(

@@ -53,7 +53,7 @@ def parts(settings, corpus, recipe):
         "+ quality, by `auto`": (back_end(fuser=tables["fuser"]), both),
         "+ rejectors": (system, both),
     }
-    weighted = {"use": "quality-weighted", "ridge": 0.003, "attributes": [*QUALITY, "conditions.*"]}
+    weighted = {"use": "quality-weighted", "ridge": 0.03, "attributes": [*QUALITY, "conditions.*"]}
     others = {
         "additive quality measures": (
             back_end(fuser={"use": "quality-measures", "attributes": QUALITY}),

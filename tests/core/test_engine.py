@@ -187,7 +187,8 @@ class Remembers(fusionkit.Classifier):
     def enroll(self, state, recordings):
         return {"speaker": recordings[0].speaker}
     def score(self, state, models, probes, pairs):
-        return [(models[m]["speaker"] in state["seen"]) + (probes[p].speaker in state["seen"]) for m, p in pairs]
+        sides = [(models[m]["speaker"], probes[p].speaker) for m, p in pairs]
+        return [(a in state["seen"]) + (b in state["seen"]) for a, b in sides]
 fusionkit_components = fusionkit.provides(Remembers)
 """
     from fusionkit.core.training import fit_levels

@@ -90,7 +90,8 @@ def test_scores_join_their_key_by_id(tmp_path, scores, key):
 
 
 def test_a_side_is_part_of_a_trial_and_ids_are_never_glued(tmp_path):
-    key = "modelid\tsegmentid\tside\ttargettype\nab\tc\ta\ttarget\nab\tc\tb\tnontarget\na\tbc\ta\tnontarget\n"
+    key = "modelid\tsegmentid\tside\ttargettype\n"
+    key += "ab\tc\ta\ttarget\nab\tc\tb\tnontarget\na\tbc\ta\tnontarget\n"
     scores = "modelid\tsegmentid\tside\tLLR\na\tbc\ta\t3.5\nab\tc\tb\t2.5\nab\tc\ta\t1.5\n"
     found = read_scores([write(tmp_path / "s", scores)], write(tmp_path / "k", key))
     assert found.trials.scores[:, 0].tolist() == [1.5, 2.5, 3.5]

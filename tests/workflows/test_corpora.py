@@ -158,14 +158,13 @@ def test_precomputed_embeddings_need_no_audio(own_corpus, serial, back_end):
         )
         means = {speaker: rng.normal(size=12) for speaker in speakers.values()}
         # Two directions vary far more within a speaker than between speakers.
-        spread = np.r_[8, 8, np.full(10, 0.4)]
+        spread = np.r_[4, 4, np.full(10, 0.4)]
         np.savez(
             own_corpus / part / "xvector.npz",
             **{id: means[s] + rng.normal(0, spread) for id, s in speakers.items()},
         )
         (own_corpus / part / "wav.scp").unlink()
-    system = {"classifiers": {"x": {"use": back_end, "vectors": "precomputed"}}}
-    assert (
-        fusionkit.run(system, own_corpus, workspace=serial).evaluation.figures["fused"].metrics.eer
-        < 0.06
-    )
+    level = {"use": back_end, "vectors": "precomputed"}
+    system = {"classifiers": {"x": level, "plain": level | {"use": "cosine", "method": "none"}}}
+    figures = fusionkit.run(system, own_corpus, workspace=serial).evaluation.figures
+    assert figures["x"].metrics.eer < 0.6 * figures["plain"].metrics.eer

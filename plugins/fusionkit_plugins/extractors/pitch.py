@@ -5,7 +5,7 @@ import numpy as np
 from scipy.ndimage import binary_opening, median_filter
 
 from fusionkit import Array, Extractor, Recording, State, provides, setting
-from fusionkit_plugins.common.framing import decibels, power_spectra, windows
+from fusionkit_plugins.common.framing import decibels, kept, power_spectra, windows
 
 _RATE, _LENGTH, _SIZE = 4000, 180, 256
 _STEPS_PER_OCTAVE = 40
@@ -49,38 +49,45 @@ class Pitch(Extractor):
     def track(self, samples: Array) -> State:
         """From samples at 4 kHz."""
         octaves, matrix = _lag_matrix(self.low, self.high)
-        powers, periodic, blocks = [], [], []
+        bonus, found, blocks = _OCTAVE_COST * octaves[1:-1], [], []
         for frames in windows(samples, _RATE, _LENGTH):
             lags = power_spectra(frames, _WINDOW, _SIZE) @ matrix
             correlations = lags[:, 1:] / (lags[:, :1] + 1e-12)
-            # Only local peaks count: a rumble correlates well at every short lag.
-            inner = correlations[:, 1:-1]
-            peaks = inner * ((inner >= correlations[:, :-2]) & (inner > correlations[:, 2:]))
-            periodic.append(chosen := peaks.max(1) > self.voicing)
-            powers.append(lags[:, 0].copy())
-            blocks.append((peaks[chosen], correlations[chosen]))
-        energy = decibels(np.concatenate(powers))
-        candidates = voiced = np.concatenate(periodic)
+            peaks = _peaks(correlations)
+            periodic = peaks.max(1) > self.voicing
+            found.append((decibels(lags[:, 0]), periodic, (peaks + bonus).argmax(1)))
+            blocks.append(correlations[periodic])
+        energy, periodic, guesses = map(np.concatenate, zip(*found, strict=True))
+        voiced = periodic
         if voiced.any():
             voiced = voiced & (energy > np.percentile(energy[voiced], 95) - _RANGE_DECIBELS)
             voiced = binary_opening(voiced, np.ones(3, bool))
-        peaks, correlations = (
-            np.concatenate(p)[voiced[candidates]] for p in zip(*blocks, strict=True)
-        )
-        merit = peaks + _OCTAVE_COST * octaves[1:-1]
         # Octave errors are brief, so the neighbouring voiced frames outvote them.
-        around = median_filter(merit.argmax(1), _VOTING_FRAMES, mode="reflect")
+        guesses[voiced] = median_filter(guesses[voiced], _VOTING_FRAMES, mode="reflect")
         distance = np.abs(octaves[1:-1, None] - octaves[1:-1])
-        merit -= (_JUMP_COST * np.clip(distance - _FREE_OCTAVES, 0, 0.5))[around]
-        best = merit.argmax(1) + 1
-        before, at, after = (correlations[np.arange(len(best)), best + i] for i in (-1, 0, 1))
-        shift = np.clip((before - after) / np.minimum(2 * (before - 2 * at + after), -1e-9), -1, 1)
-        return {
-            "time": np.flatnonzero(voiced).astype(np.int32),
-            "pitch": 2 ** (octaves[best] + shift / _STEPS_PER_OCTAVE),
-            "energy": energy[voiced],
-            "clarity": np.clip(at, 0, 1),
-        }
+        jump_costs = _JUMP_COST * np.clip(distance - _FREE_OCTAVES, 0, 0.5)
+        arounds = np.split(
+            guesses[periodic], np.cumsum([len(block) for block in blocks[:-1]], dtype=int)
+        )
+        chosen = [
+            _refined(block, (_peaks(block) + bonus - jump_costs[around]).argmax(1) + 1, octaves)
+            for block, around in zip(blocks, arounds, strict=True)
+        ]
+        pitch, clarity = np.hstack(chosen)[:, voiced[periodic]]
+        return {"time": kept(voiced), "pitch": pitch, "energy": energy[voiced], "clarity": clarity}
+
+
+def _peaks(correlations: Array) -> Array:
+    """Only local peaks count: a rumble correlates well at every short lag."""
+    inner = correlations[:, 1:-1]
+    return np.asarray(inner * ((inner >= correlations[:, :-2]) & (inner > correlations[:, 2:])))
+
+
+def _refined(correlations: Array, best: Array, octaves: Array) -> Array:
+    """The pitch at the top of a parabola through each best candidate, and its correlation."""
+    before, at, after = (correlations[np.arange(len(best)), best + i] for i in (-1, 0, 1))
+    shift = np.clip((before - after) / np.minimum(2 * (before - 2 * at + after), -1e-9), -1, 1)
+    return np.array([2 ** (octaves[best] + shift / _STEPS_PER_OCTAVE), np.clip(at, 0, 1)])
 
 
 fusionkit_components = provides(Pitch)

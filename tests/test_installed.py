@@ -1,0 +1,103 @@
+"""The built wheel, outside the checkout: the demo, and the tutorials' commands as they stand."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+import venv
+
+import pytest
+import soundfile
+
+from fusionkit.workflows.synthetic import synthesise
+from support import ROOT
+
+BLOCK = re.compile(
+    r"(?:Save this as `(?P<file>[^`]+)`[^\n]*\n\n)?```(?P<kind>\w+)\n(?P<body>.*?)```", re.S
+)
+
+
+@pytest.fixture(scope="module")
+def shell(tmp_path_factory):
+    """Runs a script in an environment with the wheel, and with this one's dependencies."""
+    home = tmp_path_factory.mktemp("installed")
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", home],
+        cwd=ROOT,
+        check=True,
+    )
+    venv.create(home / "env", symlinks=True)
+    packages = next((home / "env").glob("lib/*/site-packages"))
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    environment = os.environ | {
+        "PATH": f"{home / 'env' / 'bin'}{os.pathsep}{os.environ['PATH']}",
+        "PIP_NO_BUILD_ISOLATION": "0",  # pip reads this the other way round.
+        "PIP_NO_INDEX": "1",
+        "PYTHONPATH": "",
+    }
+
+    def run(script, folder):
+        done = subprocess.run(
+            ["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    run("python -m pip install --no-deps --ignore-installed *.whl", home)
+    assert str(packages) in run(
+        "python -c 'import fusionkit_plugins as p; print(p.__file__)'", home
+    )
+    return run
+
+
+@pytest.fixture(scope="module")
+def folder(shell, tmp_path_factory):
+    shell("fusionkit demo", folder := tmp_path_factory.mktemp("empty"))
+    return folder
+
+
+def follow(tutorial, shell, folder):
+    blocks = list(BLOCK.finditer((ROOT / "docs" / tutorial).read_text("utf-8")))
+    for block in blocks:
+        if block["file"]:
+            (folder / block["file"]).write_text(block["body"], "utf-8")
+        elif block["kind"] == "python":
+            shell(f"python - <<'END'\n{block['body']}END", folder)
+        elif block["kind"] == "sh":
+            shell(block["body"], folder)
+
+
+def test_the_demo_shows_fusion_beating_each_level(folder):
+    fused, *levels = json.loads((folder / "fusionkit-demo" / "metrics.json").read_text()).values()
+    assert len(levels) == 4
+    assert all(
+        fused["eer"] < 0.75 * level["eer"] and fused["cllr"] < level["cllr"] for level in levels
+    )
+
+
+def test_the_tutorial_on_recordings(shell, folder):
+    for speaker in range(20):
+        for take in range(4):
+            (session := folder / "recordings" / f"speaker{speaker}" / f"day{take // 2}").mkdir(
+                parents=True, exist_ok=True
+            )
+            soundfile.write(session / f"{take}.wav", synthesise(speaker, take, 6)[0], 8000)
+    for name, take in (("known.wav", 0), ("questioned.wav", 3)):
+        soundfile.write(folder / name, synthesise(99, take)[0], 8000)
+    follow("tutorial-recordings.md", shell, folder)
+    assert "Tippett" in (folder / "case.html").read_text("utf-8")
+
+
+def test_the_tutorial_on_system_files(shell, folder):
+    follow("tutorial-systems.md", shell, folder)
+    assert (folder / "best.toml").exists()
+
+
+def test_the_tutorial_on_plugins(shell, folder):
+    follow("tutorial-plugins.md", shell, folder)
+    metrics = json.loads((folder / "wrapped" / "metrics.json").read_text())
+    assert list(metrics) == ["fused", "acoustic", "sizes", "streams"]
+    assert all(level["eer"] < 0.45 for level in metrics.values())
+    assert (folder / "again.tsv").read_bytes() == (folder / "wrapped" / "scores.tsv").read_bytes()

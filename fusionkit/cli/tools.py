@@ -68,4 +68,4 @@ def clear(cache: o.Cache = None) -> None:
     """Delete what fusionkit has cached."""
     from fusionkit.core.cache import Cache, default_folder
 
-    o.say(f"Freed {Cache(cache or default_folder(), 0).trim() / 1e9:.2f} GB.")
+    o.say(f"Freed {Cache(cache or default_folder(), 0).clear() / 1e9:.2f} GB.")

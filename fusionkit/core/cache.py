@@ -17,7 +17,7 @@ from fusionkit.core.files import atomic_file
 from fusionkit.core.state import State, read_state, size_in_bytes, write_state
 
 _ENTRY = re.compile(r"[0-9a-f]{40}\.npz|\.[0-9a-f]{32}\.partial")
-_ABANDONED_SECONDS = 7 * 24 * 3600
+_ABANDONED_SECONDS = 3 * 24 * 3600
 
 
 def default_folder() -> Path:
@@ -55,17 +55,25 @@ class Cache:
             write_state(file, state)
         return state
 
-    def entries(self) -> Iterator[tuple[float, int, Path]]:
+    def entries(self, shards: str = "[0-9a-f][0-9a-f]") -> Iterator[tuple[float, int, Path]]:
         """Last use, size and path. Files that fusionkit did not write are not entries."""
-        for shard in self.folder.glob("[0-9a-f][0-9a-f]/"):
+        for shard in self.folder.glob(f"{shards}/"):
             for entry in os.scandir(shard):
                 if _ENTRY.fullmatch(entry.name):
                     with contextlib.suppress(FileNotFoundError):
                         yield entry.stat().st_mtime, entry.stat().st_size, Path(entry)
 
+    def clear(self) -> int:
+        """Removes every entry, and what killed runs left. Returns the bytes freed."""
+        shutil.rmtree(self.runs, ignore_errors=True)
+        return attrs.evolve(self, limit_gb=0).trim()
+
     def trim(self) -> int:
         """Removes the entries longest unused until the rest fit. Returns the bytes freed."""
-        entries = list(self.entries())
+        # Keys spread evenly, so one sixteenth of a large cache shows whether it is near its limit.
+        sample = [size for _, size, _ in self.entries("0[0-9a-f]")]
+        roomy = len(sample) > 500 and 16 * sum(sample) < 0.6e9 * self.limit_gb
+        entries = [] if roomy else list(self.entries())
         excess, freed = sum(size for _, size, _ in entries) - 1e9 * self.limit_gb, 0
         for used, size, path in sorted(entries) if excess > 0 else []:
             being_written = path.suffix == ".partial" and time.time() - used < 600

@@ -26,9 +26,14 @@ def setting(
     minimum: float | None = None,
     maximum: float | None = None,
     names: Literal["attributes", "file", "vectors"] | None = None,
+    local: bool = False,
 ) -> T:
-    """A field of a component. `names` says what a text value refers to, so it can be checked."""
+    """A field of a component. `names` says what a text value refers to, so it can be checked.
+
+    A `local` setting suits a machine and changes no result, so a trained model may override it.
+    """
     metadata = {"description": description, "minimum": minimum, "maximum": maximum, "names": names}
+    metadata["local"] = local or names == "file"
     return attrs.field(default=default, metadata=metadata, kw_only=True)
 
 
@@ -81,6 +86,9 @@ class Component(ABC):
 
     def describe(self, state: State) -> list[Table]:
         return []
+
+    def check(self) -> None:  # noqa: B027
+        """Raises FusionkitError if this machine lacks something that the component needs."""
 
     def verify(self, state: State) -> None:  # noqa: B027
         """Raises FusionkitError if a stored state cannot be used here, say for a changed file."""

@@ -26,7 +26,7 @@ def recipe(component: Component, key_of: Callable[[Component], str]) -> str:
         field.name: value
         for field in attrs.fields(type(component))
         if not _holds_components(value := getattr(component, field.name))
-        and field.metadata.get("names") != "file"
+        and not field.metadata.get("local")
     }
     parts = {name: key_of(part) for name, part in component.parts().items()}
     return digest(ENGINE_VERSION, component.name, source_digest(type(component)), plain, parts)

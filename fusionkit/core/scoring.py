@@ -54,6 +54,15 @@ class Scorer:
         named = self.estimators.items()
         return [*AUDIO_ATTRIBUTES, *(f"{n}.{a}" for n, (q, _) in named for a in q.attributes)]
 
+    @property
+    def columns(self) -> dict[str, str]:
+        """Each score column's name, and its level."""
+        return {
+            name if len(level.columns) == 1 else f"{name}.{column}": name
+            for name, (level, _) in self.levels.items()
+            for column in level.columns
+        }
+
     def survey(self, recording: Recording) -> Survey:
         def measure() -> State:
             try:
@@ -144,11 +153,8 @@ def _batches(tests: Sequence[Recording], pairs: Array) -> Iterator[tuple[list[in
         yield group, np.concatenate([by_test[starts[n] : starts[n + 1]] for n in group])
 
 
-def score_speakers(
-    engine: Engine, scorer: Scorer, speakers: Mapping[str, Enrolled], data: Data
-) -> Trials:
-    """The trials of `data`, whose model numbers count through `speakers`."""
-    enrolled = list(speakers.values())
+def _scored(engine: Engine, scorer: Scorer, speakers: Sequence[Enrolled], data: Data) -> State:
+    """The scores, and each side's attributes and problems."""
     tests = [engine.store.bound(test) for test in data.tests]
     plan = list(_batches(tests, data.pairs))
     batches = []
@@ -157,13 +163,8 @@ def score_speakers(
         position = np.zeros(len(tests), np.int32)
         position[numbers] = range(len(numbers))
         pairs = np.c_[model_rows.astype(np.int32), position[data.pairs[rows, 1]]]
-        batches.append(([enrolled[m] for m in models], [tests[n] for n in numbers], pairs))
-    columns = {
-        name if len(level.columns) == 1 else f"{name}.{column}": name
-        for name, (level, _) in scorer.levels.items()
-        for column in level.columns
-    }
-    scores = np.empty((len(data.pairs), len(columns)))
+        batches.append(([speakers[m] for m in models], [tests[n] for n in numbers], pairs))
+    scores = np.empty((len(data.pairs), len(scorer.columns)))
     surveys = [Survey("", np.nan, np.full(len(scorer.attributes), np.nan))] * len(tests)
     results = engine.map(scorer.score, batches, f"Scoring {data.name}", chunk=1)
     for (found, block), (numbers, rows) in zip(results, plan, strict=True):
@@ -171,31 +172,78 @@ def score_speakers(
         for number, survey in zip(numbers, found, strict=True):
             surveys[number] = survey
 
-    def side(at: int, ids: list[str], who: list[str], found: Sequence[Enrolled | Survey]) -> Side:
-        values = np.array([item.values for item in found])
+    def side(items: Sequence[Enrolled | Survey]) -> State:
+        return {
+            "values": np.array([i.values for i in items]),
+            "problems": np.array([i.problem for i in items]),
+        }
+
+    return {"scores": scores, "models": side(speakers), "tests": side(surveys)}
+
+
+def _trials(scorer: Scorer, scored: State, names: list[str], data: Data) -> Trials:
+    def side(index: Array, ids: list[str], speakers: list[str], found: State) -> Side:
+        quality = dict(zip(scorer.attributes, found["values"].T, strict=True))
         return Side(
-            data.pairs[:, at],
+            index,
             np.array(ids, object),
-            dict(zip(scorer.attributes, values.T, strict=True)),
-            np.array(who, object),
-            np.array([item.problem for item in found], object),
+            quality,
+            np.array(speakers, object),
+            found["problems"].astype(object),
         )
 
     return Trials(
-        side(0, list(speakers), data.model_speakers or list(speakers), enrolled),
-        side(1, [test.id for test in tests], data.test_speakers, surveys),
-        scores,
-        tuple(columns),
-        tuple(columns.values()),
+        side(data.pairs[:, 0], names, data.model_speakers or names, scored["models"]),
+        side(
+            data.pairs[:, 1], [test.id for test in data.tests], data.test_speakers, scored["tests"]
+        ),
+        scored["scores"],
+        tuple(scorer.columns),
+        tuple(scorer.columns.values()),
         data.labels,
     )
 
 
+def score_speakers(
+    engine: Engine, scorer: Scorer, speakers: Mapping[str, Enrolled], data: Data
+) -> Trials:
+    """The trials of `data`, whose model numbers count through speakers who are already enrolled."""
+    return _trials(
+        scorer, _scored(engine, scorer, list(speakers.values()), data), list(speakers), data
+    )
+
+
 def score_data(engine: Engine, scorer: Scorer, data: Data) -> Trials:
-    names = list(data.models)
-    needed = [names[number] for number in np.unique(data.pairs[:, 0])]
-    enrolments = [[engine.store.bound(r) for r in data.models[name]] for name in needed]
-    found = engine.map(scorer.enroll, enrolments, f"Enrolling {data.name}", chunk=4)
-    unused = Enrolled({}, np.full(len(scorer.attributes), np.nan))
-    enrolled = {name: speaker for speaker, name in zip(found, needed, strict=True)}
-    return score_speakers(engine, scorer, dict.fromkeys(names, unused) | enrolled, data)
+    store, members = engine.store, list(data.models.values())
+
+    def enroll_and_score() -> State:
+        needed = np.unique(data.pairs[:, 0]).tolist()
+        enrolments = [[*map(store.bound, members[number])] for number in needed]
+        speakers = [Enrolled({}, np.full(len(scorer.attributes), np.nan))] * len(members)
+        found = engine.map(scorer.enroll, enrolments, f"Enrolling {data.name}", chunk=4)
+        for speaker, number in zip(found, needed, strict=True):
+            speakers[number] = speaker
+        return _scored(engine, scorer, speakers, data)
+
+    # Kept whole as well as in batches, so that trying another fusion reads one file.
+    parts = [
+        (store.key(c), state.digest)
+        for c, state in (*scorer.levels.values(), *scorer.estimators.values())
+    ]
+    recordings = [[recording.key for recording in own] for own in (*members, data.tests)]
+    key = ("trials", parts, recordings, state_digest({"pairs": np.ascontiguousarray(data.pairs)}))
+    return _trials(scorer, store.cached(key, enroll_and_score), list(data.models), data)
+
+
+def survey_all(engine: Engine, recordings: Sequence[Recording], label: str) -> tuple[Array, Array]:
+    """Why each recording is unusable, and its duration."""
+
+    def surveyed() -> State:
+        found = list(engine.map(Scorer(engine.store, {}, {}).survey, recordings, label, 32))
+        return {
+            "problems": np.array([s.problem for s in found], str),
+            "durations": [s.duration for s in found],
+        }
+
+    found = engine.store.cached(("surveys", ENGINE_VERSION, [r.key for r in recordings]), surveyed)
+    return found["problems"], found["durations"]

@@ -1,8 +1,10 @@
 """What components learn and extract: nested mappings of arrays, stored without pickle."""
 
 import hashlib
+import io
 import zipfile
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -76,12 +78,32 @@ def read_state(path: Path, most_bytes: int = 8 << 30) -> State:
                     place = state
                     for parent in parents:
                         place = place.setdefault(parent, {})
-                    with archive.open(member) as stream:
-                        array = np.lib.format.read_array(stream, allow_pickle=False)
-                        if stream.read(1):
-                            raise ValueError(f"'{name}' is longer than its header says")
                     if name:
-                        place[name] = array
+                        place[name] = _array_in(archive.read(member))
         except Exception as error:  # Damage surfaces as any of a dozen types from zip and numpy.
             raise ValueError(str(error)) from error
-    return as_state(state)
+    return state
+
+
+def _array_in(content: bytes) -> Array:
+    """A read-only view of an .npy file's bytes."""
+    width = 2 if content[6] == 1 else 4
+    start = 8 + width + int.from_bytes(content[8 : 8 + width], "little")
+    shape, by_columns, dtype = _header(content[:start])
+    flat = (
+        np.frombuffer(content, dtype, offset=start) if len(content) > start else np.empty(0, dtype)
+    )
+    return flat.reshape(shape, order="F" if by_columns else "C")
+
+
+@lru_cache(maxsize=4096)
+def _header(content: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """numpy takes longer to parse a header than to read a small array, and most headers recur."""
+    stream, npy = io.BytesIO(content), np.lib.format
+    read = (
+        npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    )
+    shape, by_columns, dtype = read(stream)
+    if dtype.hasobject:
+        raise ValueError("it holds pickled objects")
+    return shape, by_columns, dtype

@@ -12,7 +12,7 @@ import attrs
 
 from fusionkit import __version__
 from fusionkit.core.components import Component, Extractor
-from fusionkit.core.errors import FusionkitError, blame
+from fusionkit.core.errors import FusionkitError, blame, raise_all
 from fusionkit.core.files import atomic_file, atomic_folder, file_digest, is_vacant, write_text
 from fusionkit.core.keys import digest
 from fusionkit.core.model import Model
@@ -79,7 +79,7 @@ def _write(model: Model, folder: Path) -> set[str]:
 def load_model(
     folder: str | Path, overrides: Iterable[str] = (), registry: Registry | None = None
 ) -> Model:
-    """`overrides` may move files that the system names, or change its `decision`."""
+    """`overrides` may change `decision`, and local settings such as a file's path."""
     folder, registry = Path(folder), registry or Registry()
     if not (folder / MANIFEST).is_file():
         hint = f" Did you mean {folder / 'model'}?" if (folder / "model").is_dir() else ""
@@ -91,7 +91,7 @@ def load_model(
             load_system(manifest["system"], (), registry)
         ):
             raise FusionkitError(
-                "On a trained model, --set can change only `decision` and the paths of files."
+                "On a trained model, --set can change only `decision`, paths and providers."
             )
         model = _assembled(system, manifest, _arrays(folder, manifest["arrays"]))
         return attrs.evolve(model, manifest=folder / MANIFEST)
@@ -135,13 +135,14 @@ def _learned(system: System) -> list[object]:
     """The settings on which the stored states depend."""
 
     def settled(field: "attrs.Attribute[Any]", _: object) -> bool:
-        return bool(field.metadata.get("names") != "file")
+        return not field.metadata.get("local")
 
     return [(path, c.name, attrs.asdict(c, filter=settled)) for path, c in system.walk()]
 
 
 def _assembled(system: System, manifest: dict[str, Any], states: dict[str, State]) -> Model:
     extractors = {}
+    raise_all(system.unmet_needs())
     for path, part in system.walk():
         stored = manifest["state_versions"][path]
         if stored != part.state_version:

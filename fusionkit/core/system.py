@@ -21,7 +21,7 @@ from fusionkit.core.components import (
     setting,
 )
 from fusionkit.core.document import Document
-from fusionkit.core.errors import FusionkitError, raise_all, suggest
+from fusionkit.core.errors import FusionkitError, blame, raise_all, suggest
 from fusionkit.core.registry import Registry
 from fusionkit.core.settings import NONE, Builder, Place, as_table
 from fusionkit.core.trials import AUDIO_ATTRIBUTES, ENROLMENT, matching
@@ -103,6 +103,15 @@ class System:
         for place, pattern in self.values_naming("attributes"):
             if pattern != "*" and not matching([pattern], known):
                 yield place, f"unknown attribute '{pattern}'. {suggest(pattern, known)}"
+
+    def unmet_needs(self) -> Iterator[str]:
+        """What the components need and this machine lacks."""
+        for part in dict.fromkeys(part for _, part in self.walk()):
+            try:
+                with blame(part.name, "checking its needs"):
+                    part.check()
+            except FusionkitError as error:
+                yield str(error)
 
     def tables(self) -> dict[str, Any]:
         """The system with every setting filled in, as a system file would hold it."""

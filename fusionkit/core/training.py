@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import attrs
 import numpy as np
@@ -12,7 +13,7 @@ from fusionkit.core.data import Corpus, Data
 from fusionkit.core.errors import FusionkitError, examples, raise_all
 from fusionkit.core.model import Model
 from fusionkit.core.recording import Recording
-from fusionkit.core.scoring import Scorer, score_data
+from fusionkit.core.scoring import Scorer, score_data, survey_all
 from fusionkit.core.shortening import shortened
 from fusionkit.core.state import Array, State, as_state
 from fusionkit.core.system import System
@@ -34,10 +35,9 @@ def fit_levels(engine: Engine, system: System, corpus: Corpus) -> tuple[Model, T
 
     def usable(recordings: Sequence[Recording], part: str) -> list[Recording]:
         bound = sorted(map(store.bound, recordings), key=lambda r: (r.key, r.speaker))
-        surveys = list(engine.map(Scorer(store, {}, {}).survey, bound, f"Reading {part}", 32))
-        pairs = list(zip(bound, surveys, strict=True))
-        durations.update({r.key: survey.duration for r, survey in pairs if not survey.problem})
-        if bad := [f"{r.id} ({survey.problem})" for r, survey in pairs if survey.problem]:
+        found = list(zip(bound, *survey_all(engine, bound, f"Reading {part}"), strict=True))
+        durations.update({r.key: float(seconds) for r, problem, seconds in found if not problem})
+        if bad := [f"{r.id} ({problem})" for r, problem, _ in found if problem]:
             log.warning("%d unusable in %s: %s", len(bad), part, examples(bad, 3))
         return [recording for recording in bound if recording.key in durations]
 
@@ -126,7 +126,9 @@ def with_back_end(engine: Engine, model: Model, trials: Trials) -> Model:
             if (rows & trials.targets).any() and (rows & ~trials.targets).any()
         }
 
-    back_end, validation = engine.map(fit, [False, True], "Fitting the fusion", chunk=1)
+    # Threads, since starting worker processes would take longer than most refits.
+    with ThreadPoolExecutor(2 if engine.store.folder else 1) as pool:
+        back_end, validation = pool.map(fit, [False, True])
     return attrs.evolve(model, back_end=as_state(back_end), validation=as_state(validation))
 
 

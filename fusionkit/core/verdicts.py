@@ -105,3 +105,5 @@ def _objections(
         with blame(rejector.name, "rejecting"):
             why = shaped(rejector.reject(state["rejectors"][name], trials), (len(trials),), object)
         yield np.where(why.astype(bool), why, ""), rejector.decision, rejector.voids_llr
+    tied = np.array(["", "the evidence favours neither decision"], object)
+    yield tied[np.asarray(trials.llr == trials.threshold, int)], "inconclusive", False

@@ -23,7 +23,7 @@ from fusionkit.formats.audio import (
     channel_number,
     recording_of,
 )
-from fusionkit.formats.text import Row, number_in, read_rows
+from fusionkit.formats.text import Row, composed, number_in, read_rows
 from fusionkit.formats.trial_lists import Id, places_of, read_trial_list, shown
 
 _MOST_PROBLEMS = 10
@@ -128,7 +128,7 @@ class _FolderReader:
     ) -> Iterator[tuple[str, str, EncodedAudio | None]]:
         """Each recording's id, the id of its file, and its audio."""
         rows = self.rows("segments", lambda row: row.cells and row.cells[0] in sources)
-        if not rows:
+        if not (self.folder / "segments").is_file():
             yield from ((id, id, audio) for id, audio in sources.items())
         for row in rows:
             start, end = [number_in(cell) for cell in [*row.cells, "", "", ""][1:3]]
@@ -171,11 +171,11 @@ class _FolderReader:
         else:
             listed = [(id, id, None) for table in tables.values() for id in table]
         if not listed and not self.problems:
-            self.problems.append(f"{self.folder} lists no recordings: it needs a wav.scp.")
+            self.problems.append(f"{self.folder} has no recordings in wav.scp or segments.")
         ids = {id for id, _, _ in listed}
         speakers = {}
         for row in self.rows("utt2spk", lambda row: row.key in ids):
-            speakers[row.key] = row.rest
+            speakers[row.key] = composed(row.rest)
             if len(row.cells) != 1:
                 self.problems.append(row.error("expected `recording speaker`."))
         for row in (

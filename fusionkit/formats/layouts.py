@@ -115,7 +115,11 @@ def header_layout(table: TextTable) -> dict[str, list[int]]:
         found = [names.index(word) for word in words.split() if word in names]
         if role == "label":
             # A column called `target` or `key` may hold ids.
-            found = [c for c in found if names[c] == "label" or kind_of(table, c) in _MISFIT[role]]
+            found = [
+                c
+                for c in found
+                if names[c] in ("label", "targettype") or kind_of(table, c) in _MISFIT[role]
+            ]
         if found:
             layout[role] = found[:1]
     rest = set(range(table.width)) - {columns[0] for columns in layout.values()}

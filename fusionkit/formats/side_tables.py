@@ -66,7 +66,8 @@ class SideTable:
                 self.table.codes(self.id_columns["model"]),
                 self._tests(),
             )
-            own = TrialList(self.table.path, models, tests, np.c_[first, second])
+            contents = {"row": self.table.cells.hash_rows().to_numpy()}
+            own = TrialList(self.table.path, models, tests, np.c_[first, second], contents)
             rows = rows_in(own, listed, log.info)
         else:
             rows = self.rows_of_recordings(listed.tests)[listed.pairs[:, 1]]
@@ -78,8 +79,9 @@ class SideTable:
         return rows
 
     def categories(self, column: int) -> tuple[list[str], Array]:
-        texts = self.table.texts(column).str.strip_chars().fill_null(UNKNOWN).to_numpy()
-        names, places = np.unique(texts.astype(str), return_inverse=True)
+        texts = self.table.texts(column).str.strip_chars().fill_null(UNKNOWN)
+        folded = texts.str.normalize("NFKC").str.to_lowercase().to_numpy().astype(str)
+        names, places = np.unique(folded, return_inverse=True)
         return names.tolist(), places
 
     def attributes(self) -> dict[str, Array]:
@@ -91,7 +93,9 @@ class SideTable:
                 found[name] = np.where(np.isfinite(values), values, np.nan)
             elif len((categories := self.categories(column))[0]) <= _MOST_CATEGORIES:
                 found |= {
-                    f"{name}={v}": (categories[1] == n) * 1.0 for n, v in enumerate(categories[0])
+                    f"{name}={v}": (categories[1] == n) * 1.0
+                    for n, v in enumerate(categories[0])
+                    if v != UNKNOWN
                 }
         return found
 

@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import attrs
@@ -138,7 +139,7 @@ def _first_lines(data: bytes, path: Path) -> list[tuple[int, str]]:
 
 
 def _is_value(cell: str) -> bool:
-    return number_in(cell) is not None or cell.lower() in LABELS
+    return number_in(cell) is not None or cell.lower() in LABELS or cell.lower() in MISSING[1:]
 
 
 def _preamble(
@@ -159,41 +160,36 @@ def _preamble(
         recurs = any(cell in later for cell in filled) and not known
         if full and (not row[0] or (known >= min(2, width) and not later & set(filled))):
             return number + 1, row[:width]
-        if full and headed and not any(number_in(row[c]) is not None for c in typed if c):
-            following = rows[number + 1] if number + 1 < len(rows) else []
-            if not typed or len(following) != width or any(_is_value(following[c]) for c in typed):
-                return number + 1, row[:width]
+        following = rows[number + 1] if number + 1 < len(rows) else []
+        if full and headed and not any(_is_value(row[c]) for c in typed if c):
+            if any(plain_name(cell) in header_words for cell in following[:1]) and not known:
+                continue
+            return number + 1, row[:width]
         valued = len(row) == width and len(filled) > 1 and any(_is_value(row[c]) for c in typed)
         if recurs or valued or (full and (not typed or not all(row[c] for c in typed))):
             return number, None
-        following = rows[number + 1] if number + 1 < len(rows) else []
         if full and len(following) == width and all(_is_value(following[c]) for c in typed):
             return number + 1, row[:width]
     return 0, None
 
 
 def _cells(data: bytes, start: int, separator: str | None, width: int, path: Path) -> pl.DataFrame:
-    def parse(body: bytes, offset: int) -> pl.DataFrame:
+    with suppress(pl.exceptions.PolarsError):
         cells = pl.read_csv(
-            body,
+            data,
             has_header=False,
             separator=separator or " ",
             schema={str(column): pl.String for column in range(width)},
-            skip_lines=body.count(b"\n", 0, offset),
+            skip_lines=data.count(b"\n", 0, start),
             comment_prefix="# ",
             null_values=[""],
         )
-        if cells.to_series().null_count():
-            cells = cells.filter(~pl.all_horizontal(pl.all().is_null()))
-        return cells
-
-    try:
-        cells = parse(data, start)
-        if not any(column.null_count() for column in cells.iter_columns()):
+        if cells.to_series(-1).null_count():
+            blank = pl.all().fill_null("").str.strip_chars(" \t\xa0\x1a") == ""
+            cells = cells.filter(~pl.all_horizontal(blank))
+        if separator or not any(column.null_count() for column in cells.iter_columns()):
             return cells
-    except pl.exceptions.PolarsError:
-        pass
-    # Uneven spacing, empty cells or a faulty row: go through the lines, to mend or name them.
+    # Uneven spacing or a faulty row: go through the lines, to mend or name them.
     lines, rows = decoded(data[start:], path).split("\n"), []
     for number, line in enumerate(lines, data.count(b"\n", 0, start) + 1):
         if has_content(line):

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -47,6 +48,11 @@ def decoded(data: bytes, path: Path) -> str:
         return data.decode()
     except ValueError as error:
         raise FusionkitError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def composed(text: str) -> str:
+    """One spelling for each accented letter. Systems differ in how they store them."""
+    return unicodedata.normalize("NFC", text)
 
 
 def has_content(line: str) -> bool:
@@ -117,6 +123,8 @@ def read_rows(path: Path) -> Iterator[Row]:
         else:
             rest = "".join(line.strip().split(maxsplit=1)[1:])
             rest = cells[0] if len(cells) == 1 else rest
+        if not line.isascii():
+            key, *cells = map(composed, [key, *cells])
         yield Row(f"{path}, line {number}", key, rest, cells)
 
 

@@ -12,7 +12,7 @@ from fusionkit.core.state import Array
 from fusionkit.formats.audio import SUFFIXES
 from fusionkit.formats.layouts import HEADER_WORDS, layout_of
 from fusionkit.formats.tables import MISSING, TextTable, plain_name, read_table
-from fusionkit.formats.text import number_in
+from fusionkit.formats.text import composed, number_in
 
 # An id has several parts where a trial is also told by its side, or by other columns.
 Id: TypeAlias = tuple[str, ...]
@@ -67,19 +67,19 @@ def places_of(ids: Sequence[Id], among: Sequence[Id]) -> Array:
             unclaimed.setdefault(_stem(among[number]), []).append(number)
         for row in np.flatnonzero(places < 0).tolist():
             found = unclaimed.get(stem := _stem(ids[row]), [])
-            if len(found) == 1 and stem in (_lower_side(ids[row]), _lower_side(among[found[0]])):
+            if len(found) == 1 and stem in (_folded(ids[row]), _folded(among[found[0]])):
                 places[row] = found[0]
     return places
 
 
-def _lower_side(id: Id) -> Id:
-    return id[0], *(part.lower() for part in id[1:])
+def _folded(id: Id) -> Id:
+    return composed(id[0]), *(part.lower() for part in id[1:])
 
 
 def _stem(id: Id) -> Id:
     suffix = PurePosixPath(id[0]).suffix
     name = id[0].removesuffix(suffix) if suffix.lower() in SUFFIXES else id[0]
-    return _lower_side((name, *id[1:]))
+    return _folded((name, *id[1:]))
 
 
 def read_trial_list(path: Path, columns: str | None = None, *, scored: bool) -> TrialList:

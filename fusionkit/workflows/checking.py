@@ -41,6 +41,7 @@ def check(
     try:
         loaded = load_system(system, overrides, registry)
         found.tables.append(_assembled(loaded))
+        found.problems.extend(loaded.unmet_needs())
         reading = reading_for(loaded, reading)
         if corpus and not loaded.classifiers:
             found.problems.append("The system has no level. Add a [classifiers.NAME] table.")

@@ -39,6 +39,7 @@ def reading_for(system: System, reading: Reading | None) -> Reading:
 
 
 def as_corpus(corpus: Corpus | str | Path, system: System, reading: Reading | None) -> Corpus:
+    raise_all(system.unmet_needs())
     return (
         corpus if isinstance(corpus, Corpus) else read_corpus(corpus, reading_for(system, reading))
     )

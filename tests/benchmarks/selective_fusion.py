@@ -33,6 +33,15 @@ def without(trials, word):
     return attrs.evolve(trials, tests=attrs.evolve(trials.tests, quality=quality))
 
 
+def with_truth(trials, conditions):
+    """The true conditions as attributes, to show the most that routing by them could give."""
+    quality = dict(trials.tests.quality)
+    for word in ("high-echo", "noisy"):
+        quality[f"truth.{word}"] = np.zeros(len(trials.tests.ids))
+        quality[f"truth.{word}"][trials.tests.index] = np.char.find(conditions, word) >= 0
+    return attrs.evolve(trials, tests=attrs.evolve(trials.tests, quality=quality))
+
+
 def choices(searcher, dev):
     """Routing is searched with k of 2 or more here, so that there is something to compare."""
     single = tuple(name for name in dev.columns if "." not in name or name.endswith(".512"))
@@ -56,6 +65,7 @@ def choices(searcher, dev):
         "preset": Choice(dev.columns, preset.attributes, preset.clusters),
         "selective, no pitch attributes": pitchless,
         "selective, with the enrolment's": attrs.evolve(selective, attributes=both_sides),
+        "routed by the true condition": Choice(single, ("truth.*",), 4),
     }
 
 
@@ -131,8 +141,11 @@ def main():
     dev, trials = scored(system, fusionkit.read_corpus(track))
     searcher, labels = searcher_for(system), trials.targets
     chosen = choices(searcher, dev)
-    losses = steps(searcher, dev, trials, chosen)
     conditions = conditions_of(track / "eval", trials.tests)
+    dev_conditions = conditions_of(track / "dev", dev.tests)
+    losses = steps(
+        searcher, with_truth(dev, dev_conditions), with_truth(trials, conditions), chosen
+    )
     groups = {
         word: np.char.find(conditions, word) >= 0
         for word in ("low-echo", "high-echo", "quiet", "noisy")

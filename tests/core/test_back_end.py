@@ -167,7 +167,7 @@ def test_short_tests_are_calibrated_apart_and_ordinary_ones_left_alone():
         return attrs.evolve(trials, tests=attrs.evolve(trials.tests, quality=quality), scores=weak)
 
     training, short = example_trials(0, 1, 40).with_shortened(shortened(2)), shortened(3)
-    with_it, without = ({"calibration": name} for name in ("duration", "none"))
+    with_it, without = ({"calibration": name, "bounds": "none"} for name in ("duration", "none"))
     costs = [
         compute_metrics(fused(t, training, short).llr, short.targets) for t in (with_it, without)
     ]
@@ -176,7 +176,10 @@ def test_short_tests_are_calibrated_apart_and_ordinary_ones_left_alone():
     ordinary = ordinary.take(
         (ordinary.quality(["audio.seconds", "enroll.audio.seconds"]) > 12).all(1)
     )
-    assert (
-        fused(with_it | {"bounds": "none"}, training, ordinary).llr
-        == fused(without | {"bounds": "none"}, training, ordinary).llr
-    ).all()
+    assert (fused(with_it, training, ordinary).llr == fused(without, training, ordinary).llr).all()
+
+
+def test_useless_scores_give_no_decision():
+    trials = example_trials(0, 1, 4)
+    trials = attrs.evolve(trials, scores=np.ones_like(trials.scores))
+    assert set(fused({}, trials, trials).decisions) == {"inconclusive"}

@@ -30,7 +30,7 @@ def test_pickle_is_neither_written_nor_read(tmp_path):
     with pytest.raises(TypeError, match="Python objects"):
         as_state({"a": object()})
     np.savez(tmp_path / "p.npz", a=np.array([{}], object))
-    with pytest.raises(ValueError, match="allow_pickle"):
+    with pytest.raises(ValueError, match="pickled"):
         read_state(tmp_path / "p.npz")
 
 

@@ -9,7 +9,7 @@ import soundfile
 from scipy.signal import fftconvolve, lfilter
 from sklearn.cluster import KMeans
 
-from fusionkit import FusionkitError, recording_of, score_with
+from fusionkit import FusionkitError, score_with, train
 from fusionkit.testing import example_recording
 from fusionkit_plugins.common import auditory
 from fusionkit_plugins.extractors import amr_vad
@@ -161,4 +161,4 @@ def test_without_the_amr_library_the_message_says_what_to_install(monkeypatch):
     monkeypatch.setattr(ctypes.util, "find_library", lambda name: None)
     amr_vad._library.cache_clear()
     with pytest.raises(FusionkitError, match="libopencore-amrnb0"):
-        fitted(component("extractor", "amr-vad"), [recording_of((np.ones(9), 8000))])
+        train({"classifiers": {"a": {"use": "pruned", "keep": "amr-vad"}}}, "no corpus is read")

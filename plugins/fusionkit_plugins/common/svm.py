@@ -25,7 +25,7 @@ def train_svm(gram: Array, signs: Array, costs: Array) -> Array:
         weights = np.zeros(len(signs))
         system = gram[np.ix_(active, active)] + np.diag(0.5 / costs[active])
         weights[active] = np.linalg.solve(system, signs[active])
-        inside = signs * (weights[active] @ gram[active]) < 1
+        inside = signs * (weights.astype(gram.dtype) @ gram) < 1
         if (inside == active).all():
             break
         active = inside
@@ -37,7 +37,7 @@ class FrequencySvm(SummaryClassifier):
     """Relative frequencies of some tokens, scaled by the background's (TFLLR), in an SVM."""
 
     cost: float = setting(1.0, "The SVM's C, with the classes balanced", minimum=1e-6)
-    impostors: int = setting(1500, "The most background recordings to use", minimum=1, maximum=8000)
+    impostors: int = setting(1500, "The most background recordings to use", minimum=1, maximum=5000)
     power: float = setting(0.5, "Frequencies are raised to this", minimum=0.1, maximum=1)
 
     def prepare(self, context: Context) -> State:
@@ -59,7 +59,8 @@ class FrequencySvm(SummaryClassifier):
         usual = np.maximum(usual, 0.05 * usual.mean())
         state = {"prepared": prepared, "scale": usual ** (0.5 - self.power), "centre": 0.0}
         state["centre"] = (rows**self.power * state["scale"]).mean(0)
-        return state | {"background": self._scaled(state, rows).astype(np.float32)}
+        background = self._scaled(state, rows).astype(np.float32)
+        return state | {"background": background, "gram": background @ background.T + 1}
 
     def _scaled(self, state: State, frequencies: Array) -> Array:
         return unit(frequencies**self.power * state["scale"] - state["centre"])
@@ -77,8 +78,12 @@ class FrequencySvm(SummaryClassifier):
         costs = (
             self.cost * len(points) / (2 * np.where(signs > 0, len(own), len(points) - len(own)))
         )
-        weights = train_svm(points @ points.T + 1, signs, costs)
-        return {"direction": weights @ points, "bias": weights.sum()}
+        gram = np.empty((len(points), len(points)), np.float32)
+        gram[len(own) :, len(own) :] = state["gram"]
+        gram[: len(own)] = points[: len(own)] @ points.T + 1
+        gram[:, : len(own)] = gram[: len(own)].T
+        weights = train_svm(gram, signs, costs)
+        return {"direction": weights.astype(np.float32) @ points, "bias": weights.sum()}
 
     def compare(self, state: State, models: Sequence[State], summaries: Array) -> Array:
         return np.asarray(

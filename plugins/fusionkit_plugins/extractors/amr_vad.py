@@ -5,7 +5,7 @@ from functools import cache
 import attrs
 import numpy as np
 
-from fusionkit import Array, Context, Extractor, FusionkitError, Recording, State, provides, setting
+from fusionkit import Array, Extractor, FusionkitError, Recording, State, provides, setting
 from fusionkit_plugins.common.framing import kept
 
 _RATE, _FRAME = 8000, 160
@@ -63,11 +63,7 @@ class AmrVad(Extractor):
         3.0, "Opening seconds played first, to settle its noise level", minimum=0
     )
 
-    def fit(self, context: Context) -> State:
-        self.verify({})
-        return {}
-
-    def verify(self, state: State) -> None:
+    def check(self) -> None:
         _library()
 
     def extract(self, state: State, recording: Recording) -> State:

@@ -48,16 +48,21 @@ class Network(Extractor):
         "Fixed noise this many dB below the speech fills empty bands, whatever the file's format",
         minimum=0,
     )
-    providers: tuple[str, ...] = setting(("CPUExecutionProvider",), "ONNX Runtime's, in order")
+    providers: tuple[str, ...] = setting(
+        ("CPUExecutionProvider",), "ONNX Runtime's, in order", local=True
+    )
+
+    def check(self) -> None:
+        _require("onnxruntime", "kaldi_native_fbank")
+        if not Path(self.model).is_file():
+            _hub_name(self.model)
 
     def fit(self, context: Context) -> State:
-        _require("onnxruntime", "kaldi_native_fbank")
         checksum = _checksum(locate(self.model))
         _session(self.model, checksum, self.providers)
         return {"checksum": checksum}
 
     def verify(self, state: State) -> None:
-        _require("onnxruntime", "kaldi_native_fbank")
         _verified(self.model, str(state["checksum"]))
 
     def extract(self, state: State, recording: Recording) -> State:
@@ -105,10 +110,8 @@ def _require(*modules: str) -> None:
         )
 
 
-def locate(model: str) -> Path:
-    """The local file, downloaded first if `model` names one on Hugging Face."""
-    if Path(model).is_file():
-        return Path(model)
+def _hub_name(model: str) -> tuple[str, str | None]:
+    """The repository and the file, for a `model` that is no local file."""
     hub = _HUB_NAME.fullmatch(model)
     if not hub or hub[1].endswith(".onnx") or Path(model.partition("/")[0]).exists():
         raise FusionkitError(
@@ -116,9 +119,16 @@ def locate(model: str) -> Path:
             "Give its place with --set extractors.NAME.model=PATH."
         )
     _require("huggingface_hub")
+    return hub[1], hub[2]
+
+
+def locate(model: str) -> Path:
+    """The local file, downloaded first if `model` names one on Hugging Face."""
+    if Path(model).is_file():
+        return Path(model)
+    repository, file = _hub_name(model)
     import huggingface_hub
 
-    repository, file = hub[1], hub[2]
     try:
         if not file and DEFAULT_MODEL.startswith(f"{repository}/"):
             file = DEFAULT_MODEL.removeprefix(f"{repository}/")

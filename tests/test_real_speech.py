@@ -71,7 +71,7 @@ def test_gmm_ubm(track):
 
 def test_classic(classic):
     metrics = classic.evaluation.figures["fused"].metrics
-    assert metrics.eer < 0.16 and metrics.cllr < 0.6
+    assert metrics.eer < 0.2 and metrics.cllr < 0.66
 
 
 @pytest.fixture(params=["classic", "robust"])

@@ -6,6 +6,7 @@ import numpy as np
 
 from fusionkit.core.data import Data
 from fusionkit.core.recording import Recording
+from fusionkit.core.state import Array
 
 _SHORTEST_SECONDS = 2.0
 _MOST_RECORDINGS = 240
@@ -27,14 +28,14 @@ def shortened(dev: Data, durations: Mapping[str, float], seed: int) -> Data:
         start = rng.uniform(0, duration - length)
         return recording.cropped(round(start, 2), round(start + length, 2))
 
-    def sample(names: list[str]) -> list[int]:
-        by_name = np.argsort(names)
-        return [int(number) for number in rng.permutation(by_name)[:_MOST_RECORDINGS]]
+    def sample(names: list[str], usable: Array) -> list[int]:
+        drawn = rng.permutation(np.argsort(names))
+        return [int(number) for number in drawn[np.isin(drawn, usable)][:_MOST_RECORDINGS]]
 
     names = list(dev.models)
     models: dict[str, list[Recording]] = {}
     model_origins = []
-    for number in sample(names):
+    for number in sample(names, dev.pairs[:, 0]):
         recordings = sorted(dev.models[names[number]], key=lambda recording: recording.id)
         recordings = [recordings[i] for i in rng.permutation(len(recordings))]
         variants = [recordings, [crop(recordings[-1])]]
@@ -43,7 +44,8 @@ def shortened(dev: Data, durations: Mapping[str, float], seed: int) -> Data:
         for index, variant in enumerate(variants):
             models[f"{names[number]} {index}"] = variant
             model_origins.append(number)
-    chosen = sample([test.id for test in dev.tests])
+    faced = dev.pairs[np.isin(dev.pairs[:, 0], model_origins), 1]
+    chosen = sample([test.id for test in dev.tests], faced)
     tests = [dev.tests[n] for n in chosen] + [crop(dev.tests[n]) for n in chosen]
 
     assert dev.labels is not None

@@ -29,8 +29,11 @@ class Verdicts:
     contributions: Array | None = None
 
     @property
-    def decided(self) -> Array:
-        return np.asarray((self.decisions == "target") | (self.decisions == "nontarget"))
+    def signs(self) -> Array:
+        """1 for `target`, −1 for `nontarget`, and 0 where there is no decision."""
+        return np.asarray(
+            (self.decisions == "target") * 1 - (self.decisions == "nontarget"), np.int8
+        )
 
     def counts(self) -> dict[str, int]:
         return {name: int((self.decisions == name).sum()) for name in DECISIONS}

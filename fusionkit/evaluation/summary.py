@@ -122,12 +122,14 @@ def summarise(
     *,
     speakers: tuple[Array, Array] | None = None,
     conditions: tuple[Sequence[str], Array] | None = None,
-    decided: Mapping[str, Array] | None = None,
+    signs: Mapping[str, Array] | None = None,
     points: Sequence[Decision] = OPERATING_POINTS,
     replicates: int = REPLICATES,
-    threshold: float = 0.0,
 ) -> Evaluation:
-    """A condition without both kinds of trial has no figures, and is named in the notes."""
+    """`signs` are a system's decisions: 1, −1, or 0 for none.
+
+    A condition without both kinds of trial has no figures, and is named in the notes.
+    """
     if len({point.prior for point in points}) < len(points):
         raise FusionkitError("Give each prior once.")
     llrs = {name: np.nan_to_num(llr) if np.isnan(llr).any() else llr for name, llr in llrs.items()}
@@ -148,10 +150,11 @@ def summarise(
                         f: drawn.difference(name, first, f) for f in _RESAMPLED if name != first
                     },
                 )
-        for name, mask in (decided or {}).items():
-            error = balanced_error(llrs[name][rows][mask[rows]], kinds[mask[rows]], threshold)
+        for name, own in (signs or {}).items():
+            decided = own[rows] != 0
+            error = balanced_error(own[rows][decided], kinds[decided])
             found[name] = attrs.evolve(
-                found[name], coverage=float(mask[rows].mean()), decided_error=error
+                found[name], coverage=float(decided.mean()), decided_error=error
             )
         return found
 

@@ -28,11 +28,11 @@ class ScoreOptions:
 
 @attrs.frozen(eq=False)
 class ScoreSet:
-    """`listed` names the trials, in order. `decided` is there for fusionkit's own score files."""
+    """`listed` names the trials, in order. `signs` are the decisions in fusionkit's own files."""
 
     listed: TrialList
     trials: Trials
-    decided: Mapping[str, Array]
+    signs: Mapping[str, Array]
     notes: list[str]
     failure_codes: list[tuple[int, float]]
 
@@ -61,17 +61,15 @@ def read_scores(
     if (key or len(files) > 1) and (bare := [f.path for f in files if not f.has_ids]):
         raise FusionkitError(f"{bare[0]} has no ids, so it cannot be joined with another file.")
     own, listed = listed, _without_repeats(listed, note)
-    columns, decided = {}, {}
+    columns, signs = {}, {}
     for name, file in zip(_names([file.path for file in files]), files, strict=True):
         rows = None if file is own else rows_in(file, listed, note)
         source = listed if rows is None else file
         for column, values in source.scores.items():
             label = name if len(source.scores) == 1 else f"{name}.{column}"
             columns[label] = values if rows is None else np.where(rows < 0, np.nan, values[rows])
-            if source.decided is not None:
-                decided[label] = (
-                    source.decided if rows is None else source.decided[rows] & (rows >= 0)
-                )
+            if source.signs is not None:
+                signs[label] = source.signs if rows is None else source.signs[rows] * (rows >= 0)
     codes = list(_failure_codes(list(columns), options.failure_codes))
     for number, code in codes:
         values = list(columns.values())[number]
@@ -88,7 +86,7 @@ def read_scores(
     return ScoreSet(
         listed,
         Trials(sides[0], sides[1], scores, names, names, listed.labels),
-        decided,
+        signs,
         notes,
         codes,
     )

@@ -13,7 +13,7 @@ import attrs
 from fusionkit.core.errors import FusionkitError
 
 MAX_LINE_BYTES = 16 << 20
-MAX_FILE_BYTES = 4 << 30
+MAX_FILE_BYTES = 2 << 30
 COMMENTS = ("# ", ";;")
 _DECIMAL_COMMA = re.compile(r"[-+−]?\d+,\d+([eE][-+]?\d+)?")
 
@@ -22,7 +22,7 @@ def read_lines(path: Path) -> bytes:
     """The file's bytes, unzipped, without a byte-order mark, with `\\n` ending each line."""
     if not path.is_file():
         raise FusionkitError(f"There is no file {path}.")
-    blocks, size, open_line = [], 0, 0
+    blocks, size, open_line, stored = [], 0, 0, path.stat().st_size
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             while block := file.read(1 << 20):
@@ -30,8 +30,8 @@ def read_lines(path: Path) -> bytes:
                 open_line = open_line + len(block) if last < 0 else len(block) - last
                 if open_line > MAX_LINE_BYTES:
                     raise FusionkitError(f"{path} has a line longer than the limit of 16 MB.")
-                if (size := size + len(block)) > MAX_FILE_BYTES:
-                    raise FusionkitError(f"{path} is larger than the limit of 4 GB.")
+                if max(size := size + len(block), stored) > MAX_FILE_BYTES:
+                    raise FusionkitError(f"{path} is larger than the limit of 2 GB.")
                 blocks.append(block)
     except (OSError, EOFError, zlib.error) as error:
         raise FusionkitError(f"Cannot read {path}: {error}.") from error

@@ -29,7 +29,7 @@ class TrialList:
     scores: Mapping[str, Array] = attrs.Factory(dict)
     labels: Array | None = None
     groups: Mapping[str, tuple[list[Id], Array]] = attrs.Factory(dict)
-    decided: Array | None = None
+    signs: Array | None = None
     has_ids: bool = True
 
     def __len__(self) -> int:
@@ -42,7 +42,7 @@ class TrialList:
             scores={name: values[rows] for name, values in self.scores.items()},
             labels=None if self.labels is None else self.labels[rows],
             groups={name: (ids, places[rows]) for name, (ids, places) in self.groups.items()},
-            decided=None if self.decided is None else self.decided[rows],
+            signs=None if self.signs is None else self.signs[rows],
         )
 
     def named(self, rows: Array) -> list[str]:
@@ -101,9 +101,10 @@ def read_trial_list(path: Path, columns: str | None = None, *, scored: bool) -> 
     if labels is None and "speaker" in layout and has_ids:
         speakers, places = table.codes(layout["speaker"])
         labels = places_of(speakers, models)[places] == pairs[:, 0]
-    decided = None
+    signs = None
     if "decision" in layout and "reason" in (table.header or ()):
-        decided = table.texts(layout["decision"][0]).is_in(["target", "nontarget"]).to_numpy()
+        decisions = table.texts(layout["decision"][0])
+        signs = decisions.replace_strict({"target": 1, "nontarget": -1}, default=0).to_numpy()
     names = table.header or [str(column + 1) for column in range(table.width)]
     scores = {names[column]: table.numbers(column) for column in layout.get("score", []) if scored}
     values = {column for role in ("score", "label") for column in layout.get(role, [])}
@@ -114,7 +115,7 @@ def read_trial_list(path: Path, columns: str | None = None, *, scored: bool) -> 
         and not table.texts(column).null_count()
         and table.texts(column).head(5000).n_unique() <= 200
     }
-    return TrialList(path, models, tests, pairs, scores, labels, groups, decided, has_ids)
+    return TrialList(path, models, tests, pairs, scores, labels, groups, signs, has_ids)
 
 
 def _is_matrix(table: TextTable) -> bool:

@@ -68,7 +68,7 @@ def evaluate(
         trials.targets,
         speakers=speakers,
         conditions=_conditions(found, conditions, by),
-        decided=found.decided,
+        signs=found.signs,
         points=points,
         replicates=replicates,
     )

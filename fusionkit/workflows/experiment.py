@@ -143,8 +143,7 @@ def run(
         trials.targets,
         speakers=trials.speakers(),
         conditions=conditions,
-        decided={"fused": verdicts.decided},
-        threshold=threshold,
+        signs={"fused": verdicts.signs},
     )
     result = Run(
         model, verdicts, evaluation, [*analysis_tables(verdicts, threshold), *model.describe()]

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import zip_longest
 from pathlib import Path
 
 import attrs
@@ -94,10 +95,9 @@ def prepare(
 
 
 def _items(root: Path, warnings: list[str]) -> Iterator[Item]:
-    paths = [
-        path for path in audio_files(root) if not re.search(r"[\t\r\n\ud800-\udfff]", str(path))
-    ]
-    if skipped := len(audio_files(root)) - len(paths):
+    found = audio_files(root)
+    paths = [path for path in found if not re.search(r"[\t\r\n\ud800-\udfff]", str(path))]
+    if skipped := len(found) - len(paths):
         warnings.append(f"Left out {skipped} files whose names a list cannot hold.")
     # Folders that everything lies under, such as `wav/`, are not speakers.
     while (
@@ -151,14 +151,13 @@ def _trials(speakers: Sequence[Sequence[Item]], rng: np.random.Generator) -> dic
     tests: list[Item] = []
     for own in speakers:
         own = [own[number] for number in rng.permutation(len(own))]
-        if len(sessions := list(dict.fromkeys(item.session for item in own))) > 1:
-            groups = [
-                [item for item in own if item.session == s] for s in sessions[:_MODELS_PER_SPEAKER]
-            ]
+        sessions: dict[str, list[Item]] = {}
+        for item in own:
+            sessions.setdefault(item.session, []).append(item)
+        if len(sessions) > 1:
+            groups = list(sessions.values())[:_MODELS_PER_SPEAKER]
             # In turns from each session, so that every model has targets.
-            turns = sorted(
-                own, key=lambda item: [i for i in own if i.session == item.session].index(item)
-            )
+            turns = [item for turn in zip_longest(*sessions.values()) for item in turn if item]
             tests += turns[:_TESTS_PER_SPEAKER]
         else:
             enrolled = min(max(len(own) // 3, 1), _RECORDINGS_PER_MODEL)

@@ -95,14 +95,13 @@ class Speakers:
                     [_restored(self.files.recording(name, c), store) for c in checksums]
                 )
                 models = {level: model.get() for level, model in speaker.models.items()}
-                quality = dict(zip(scorer.attributes, speaker.values, strict=True))
                 self.files.write(
                     name,
                     {
                         "name": name,
                         "recordings": checksums,
                         "models": models,
-                        "attributes": list(quality),
+                        "attributes": scorer.attributes,
                         "values": speaker.values,
                     },
                 )

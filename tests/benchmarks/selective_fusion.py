@@ -101,11 +101,11 @@ def rejection(system, dev, trials):
         tree = attrs.evolve(system.rejectors["atypical"], coverage=coverage)
         own = attrs.evolve(system, rejectors={"atypical": tree})
         verdicts = verdicts_of(own, dev, trials)
-        share, threshold = verdicts.decided.mean(), np.log((1 - TARGET_SHARE) / TARGET_SHARE)
+        share, threshold = np.mean(verdicts.signs != 0), np.log((1 - TARGET_SHARE) / TARGET_SHARE)
         nearness, loss = np.abs(verdicts.llr - threshold), errors(verdicts.llr, labels, threshold)
         # At random, the expected error is that of all trials.
         kept = {
-            "tree": verdicts.decided,
+            "tree": verdicts.signs != 0,
             "random": np.ones(len(labels), bool),
             "llr": nearness >= np.quantile(nearness, 1 - share),
         }

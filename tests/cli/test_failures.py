@@ -159,3 +159,27 @@ def test_a_two_hour_recording_scores_in_bounded_memory(results, corpus, tmp_path
         time.sleep(0.02)
     assert b"Decision: target" in process.stdout.read()
     assert peak < 1.2e9
+
+
+def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(results, tmp_path):
+    def capped():
+        resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+
+    def sparse(path, start=b""):
+        with path.open("wb") as file:
+            file.write(start)
+            file.truncate(5 << 30)
+        return path
+
+    model = shutil.copytree(results / "model", tmp_path / "model")
+    sparse(next(model.glob("*.npz")))
+    for arguments in (
+        ["evaluate", sparse(tmp_path / "scores", b"a b 0.5 target\n")],
+        ["check", sparse(tmp_path / "system.toml")],
+        ["score", model, tmp_path, "--out", tmp_path / "s.tsv"],
+    ):
+        done = in_process(
+            *arguments, preexec_fn=capped, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        )
+        assert done.returncode == 1 and ("limit" in done.stderr or "256 kB" in done.stderr)

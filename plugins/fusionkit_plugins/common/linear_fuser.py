@@ -6,7 +6,8 @@ import attrs
 import numpy as np
 
 from fusionkit import Array, Fuser, State, Table, Trials
-from fusionkit_plugins.common.linear import scaling, standardised, thinned, weights_table
+from fusionkit_plugins.common.linear import standardised, thinned, weights_table
+from fusionkit_plugins.common.score_scaling import score_scaling
 
 
 @attrs.frozen
@@ -16,7 +17,7 @@ class LinearFuser(Fuser):
         """A weight for each standardised score, then the offset."""
 
     def fit(self, trials: Trials, weights: Array) -> State:
-        scale = scaling(trials.scores)
+        scale = score_scaling(trials)
         trials, weights = thinned(trials, weights)
         found = self.coefficients(standardised(scale, trials.scores), trials.targets, weights)
         return {"columns": np.array(trials.columns), "scaling": scale, "coefficients": found}

@@ -8,13 +8,13 @@ import numpy as np
 from fusionkit import Array, Fuser, State, Table, Trials, setting
 from fusionkit_plugins.common.linear import (
     fit_logistic,
-    scaling,
     standardised,
     thinned,
     weights_table,
     with_ones,
 )
 from fusionkit_plugins.common.quality_terms import fit_sides, sides
+from fusionkit_plugins.common.score_scaling import score_scaling
 
 _BLOCK_TRIALS = 1 << 16
 
@@ -31,39 +31,34 @@ class QualityFuser(Fuser):
         """The terms that move the offset, and those that move every score's weight."""
 
     def fit(self, trials: Trials, weights: Array) -> State:
-        scale, quality = scaling(trials.scores), fit_sides(trials, self.attributes)
+        scale, quality = score_scaling(trials), fit_sides(trials, self.attributes)
         trials, weights = thinned(trials, weights)
-        scores = standardised(scale, trials.scores)
-        # Centred between the classes, a change of weight does not also shift the offset.
-        pivot = (scores[trials.targets].mean(0) + scores[~trials.targets].mean(0)) / 2
+        scores, count = standardised(scale, trials.scores), len(trials.columns)
         offsets, gains = self.terms(*sides(quality, trials))
-        products = (gains[:, :, None] * (scores - pivot)[:, None]).reshape(len(scores), -1)
+        products = (gains[:, :, None] * scores[:, None]).reshape(len(scores), -1)
         inputs = np.c_[with_ones(scores), offsets, products]
-        ridge = np.r_[
-            np.full(len(pivot), 1e-4), 0, np.full(inputs.shape[1] - len(pivot) - 1, self.ridge)
-        ]
+        ridge = np.r_[np.full(count, 1e-4), 0, np.full(inputs.shape[1] - count - 1, self.ridge)]
         found = fit_logistic(inputs, trials.targets, weights, ridge=ridge)
-        plain, offset, gain = np.split(found, np.cumsum([len(pivot) + 1, offsets.shape[1]]))
+        plain, offset, gain = np.split(found, np.cumsum([count + 1, offsets.shape[1]]))
         return {
             "columns": np.array(trials.columns),
             "scaling": scale,
             "quality": quality,
-            "pivot": pivot,
             "coefficients": plain,
             "offsets": offset,
-            "gains": gain.reshape(gains.shape[1], len(pivot)),
+            "gains": gain.reshape(gains.shape[1], count),
         }
 
     def _parts(self, state: State, trials: Trials) -> Array:
         """What each score adds, then the offset."""
-        blocks = []
+        blocks, plain = [], state["coefficients"]
         for start in range(0, max(len(trials), 1), _BLOCK_TRIALS):
             block = trials.take(slice(start, start + _BLOCK_TRIALS))
             offsets, gains = self.terms(*sides(state["quality"], block))
-            plain, pivot = state["coefficients"], state["pivot"]
-            centred = standardised(state["scaling"], block.scores) - pivot
-            offset = offsets @ state["offsets"] + plain[-1] + plain[:-1] @ pivot
-            blocks.append(np.c_[centred * (plain[:-1] + gains @ state["gains"]), offset])
+            shares = standardised(state["scaling"], block.scores) * (
+                plain[:-1] + gains @ state["gains"]
+            )
+            blocks.append(np.c_[shares, offsets @ state["offsets"] + plain[-1]])
         return np.concatenate(blocks)
 
     def explain(self, state: State, trials: Trials) -> Array:

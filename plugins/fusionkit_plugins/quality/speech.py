@@ -22,7 +22,7 @@ _SECONDS = 4.0
 
 @attrs.frozen
 class Speech(QualityEstimator):
-    """The log-odds that an embedding is of speech at all, and not of noise or music alone."""
+    """The log-odds that a vector is of speech at all, and not of noise or music alone."""
 
     name = "speech"
 

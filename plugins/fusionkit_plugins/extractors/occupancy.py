@@ -1,0 +1,28 @@
+import attrs
+import numpy as np
+
+from fusionkit import Context, Extractor, Recording, State, provides, uses
+from fusionkit_plugins.common.alignment import MIN_FRAMES, Aligner
+
+
+@attrs.frozen
+class Occupancy(Extractor):
+    """The square root of each Gaussian's share of the frames: what kinds of sound there are."""
+
+    name = "occupancy"
+    gives = ("vector",)
+
+    ubm: Aligner = uses("ubm", "The background model")
+
+    def fit(self, context: Context) -> State:
+        return {"size": len(context.state(self.ubm)["weights"])}
+
+    def extract(self, state: State, recording: Recording) -> State:
+        closest = recording.features(self.ubm)["gaussians"]
+        if len(closest) < MIN_FRAMES:
+            return {}
+        counts = np.bincount(closest.ravel(), minlength=int(state["size"]))
+        return {"vector": np.sqrt(counts / closest.size, dtype=np.float32)}
+
+
+fusionkit_components = provides(Occupancy)

@@ -149,26 +149,33 @@ def _preamble(
     body = [row for row in rows[min(len(rows) // 2, _MOST_TITLE_ROWS) :] if len(row) == width]
     typed = [c for c in range(width) if sum(_is_value(row[c]) for row in body) > len(body) / 2]
     used = sum(any(row[c] for row in body) for c in range(width))
-    for number, row in enumerate(rows[:_MOST_TITLE_ROWS]):
-        filled = [cell for cell in row if cell]
-        if width > 3 and len(row) == width - 1 and len(typed) >= width - 1 and not number:
-            row = ["", *row]  # A matrix whose header has no corner cell.
-        full = len(filled) >= max(used - 1, 2) and len(row) >= width and not any(row[width:])
+    top = rows[:_MOST_TITLE_ROWS]
+
+    def is_full(row: list[str]) -> bool:
+        return (
+            len(row) >= width and not any(row[width:]) and sum(map(bool, row)) >= max(used - 1, 2)
+        )
+
+    def recurs(number: int) -> bool:
+        later = {cell for row in rows[number + 1 :] for cell in row}
+        return any(cell in later for cell in rows[number] if cell and not _is_value(cell))
+
+    for number, row in enumerate(top):
         known = sum(plain_name(cell) in header_words for cell in row)
-        later = {cell for other in rows[number + 1 :] for cell in other if not _is_value(cell)}
+        if is_full(row) and known >= (1 if headed else 2) and not recurs(number):
+            return number + 1, row[:width]
+    for number, (row, following) in enumerate(zip(top, [*rows[1:], []], strict=False)):
+        if not number and 2 < len(row) == width - 1 <= len(typed):
+            row = ["", *row]  # A matrix whose header has no corner cell.
+        valued = len(row) == width and any(_is_value(row[c]) for c in typed)
+        if is_full(row) and (not row[0] or (headed and not valued)):
+            return number + 1, row[:width]
         # An id that recurs marks a faulty trial, which must be reported and not skipped.
-        recurs = any(cell in later for cell in filled) and not known
-        if full and (not row[0] or (known >= min(2, width) and not later & set(filled))):
-            return number + 1, row[:width]
-        following = rows[number + 1] if number + 1 < len(rows) else []
-        if full and headed and not any(_is_value(row[c]) for c in typed if c):
-            if any(plain_name(cell) in header_words for cell in following[:1]) and not known:
-                continue
-            return number + 1, row[:width]
-        valued = len(row) == width and len(filled) > 1 and any(_is_value(row[c]) for c in typed)
-        if recurs or valued or (full and (not typed or not all(row[c] for c in typed))):
+        if recurs(number) or (valued and sum(map(bool, row)) > 1):
             return number, None
-        if full and len(following) == width and all(_is_value(following[c]) for c in typed):
+        if is_full(row) and not (typed and all(row[c] for c in typed)):
+            return number, None
+        if is_full(row) and len(following) == width and all(_is_value(following[c]) for c in typed):
             return number + 1, row[:width]
     return 0, None
 

@@ -1,7 +1,7 @@
 """What each part of `classic` adds on `calls`, and whether short enrolments stay calibrated."""
 
 import attrs
-from common import Compared, arguments, back_end, scored, table, tables_of, verdicts_of
+from common import arguments, back_end, parts_table, scored, table, tables_of
 from multistream import VARIED_IL
 
 import fusionkit
@@ -58,22 +58,7 @@ def parts(corpus):
         "degraded copies for NAP": (system, ["copies", "prosodic"]),
         "the phonetic and word levels": (system, [*full, "phonetic", "words"]),
     }
-    runs = {
-        name: verdicts_of(s, dev, trials, levels).llr
-        for name, (s, levels) in (steps | others).items()
-    }
-    found, names = Compared.of(runs, trials), list(steps)
-    references = dict(zip(names[1:], names, strict=False)) | dict.fromkeys(others, names[-1])
-    rows = [
-        [
-            name,
-            found.value(name, "eer"),
-            found.value(name, "cllr"),
-            found.cut(name, references[name], "cllr") if name in references else "",
-        ]
-        for name in runs
-    ]
-    table("Parts of classic", ["system", "EER", "Cllr", "cut in Cllr"], rows)
+    parts_table("Parts of classic", steps, others, dev, trials)
 
 
 def short_speech(corpus):

@@ -9,7 +9,7 @@ import numpy as np
 
 import fusionkit
 from fusionkit.core.scoring import score_data
-from fusionkit.core.training import fit_levels
+from fusionkit.core.training import cross_validate, fit_levels
 from fusionkit.core.verdicts import fit_back_end, judge
 from fusionkit.evaluation.bootstrap import bootstrap, central
 from fusionkit.evaluation.summary import shown
@@ -51,6 +51,28 @@ def verdicts_of(system, dev, trials, levels=None, **options):
     if levels:
         dev, trials = dev.with_levels(levels), trials.with_levels(levels)
     return judge(system, fit_back_end(system, dev, masked=False), trials, **options)
+
+
+def parts_table(title, steps, others, dev, trials, first=None):
+    """Each step against the one before it, and each of the others against the last step.
+
+    Both map names to a back end and its levels. `first` holds the LLRs of a system to start from.
+    """
+    runs, on_dev = dict(first or {}), {}
+    for name, (system, levels) in (steps | others).items():
+        runs[name] = verdicts_of(system, dev, trials, levels).llr
+        llr = cross_validate(system, dev.with_levels(levels))
+        on_dev[name] = fusionkit.compute_metrics(
+            llr[np.isfinite(llr)], dev.targets[np.isfinite(llr)]
+        ).cllr
+    found, names, rows = Compared.of(runs, trials), [*(first or ()), *steps], []
+    references = dict(zip(names[1:], names, strict=False)) | dict.fromkeys(others, names[-1])
+    for name in runs:
+        change = found.cut(name, references[name], "cllr") if name in references else ""
+        rows.append(
+            [name, on_dev.get(name), found.plain(name, "eer"), found.plain(name, "cllr"), change]
+        )
+    table(title, ["system", "dev's Cllr", "EER", "Cllr", "cut in Cllr"], rows)
 
 
 def conditions_of(folder, side):

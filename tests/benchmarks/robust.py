@@ -8,10 +8,10 @@ from common import (
     arguments,
     back_end,
     conditions_of,
+    parts_table,
     scored,
     table,
     tables_of,
-    verdicts_of,
 )
 
 import fusionkit
@@ -51,10 +51,10 @@ def parts(settings, corpus, recipe):
         "+ adaptive S-norm": (linear, ["cosine"]),
         "+ PLDA": (linear, both),
         "+ quality, by `auto`": (back_end(fuser=tables["fuser"]), both),
-        "+ rejectors": (system, both),
     }
     weighted = {"use": "quality-weighted", "ridge": 0.03, "attributes": [*QUALITY, "conditions.*"]}
     others = {
+        "the rejectors": (system, both),
         "additive quality measures": (
             back_end(fuser={"use": "quality-measures", "attributes": QUALITY}),
             both,
@@ -69,23 +69,7 @@ def parts(settings, corpus, recipe):
             [*both, "acoustic", "prosodic"],
         ),
     }
-    runs = {"the public recipe": recipe}
-    runs |= {
-        name: verdicts_of(s, dev, trials, levels).llr
-        for name, (s, levels) in (steps | others).items()
-    }
-    found, names = Compared.of(runs, trials), ["the public recipe", *steps]
-    references = dict(zip(names[1:], names, strict=False)) | dict.fromkeys(others, names[-2])
-    rows = [
-        [
-            name,
-            found.plain(name, "eer"),
-            found.plain(name, "cllr"),
-            found.cut(name, references[name], "cllr") if name in references else "",
-        ]
-        for name in runs
-    ]
-    table("Parts", ["system", "EER", "Cllr", "cut in Cllr"], rows)
+    parts_table("Parts", steps, others, dev, trials, {"the public recipe": recipe})
 
 
 def main():

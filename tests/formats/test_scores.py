@@ -56,6 +56,7 @@ def content(found):
         "\ufeffResults 2024;;;\r\n;;;\r\nModel;Test;Score;Label\r\n"
         + lines("{m};{t};{c};{w}\r\n;;;\r"),
         "My best run yet\nenrol test llr label\n" + lines("{m} {t} {c} {w}"),
+        "Results of run 2024\nenrol test label score\n" + lines("{m} {t} {w} {s}"),
         "a,b,c,d\n" + lines('{m}, {t}, "{c}", {w}'),
         lines("  {m}\t {t}   {s}  {w} ") + "\n\n",
         lines("{m},{t},{s:e},{w},,"),

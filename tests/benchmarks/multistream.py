@@ -33,6 +33,7 @@ RANKINGS = {
     "energy": {"use": "block-level", "measure": "energy"},
     "snr": {"use": "block-level", "measure": "snr"},
     "varied-il": VARIED_IL,
+    "il-without-pauses": {"use": "intelligibility", "faint": "omitted", "silence": 20},
 }
 
 

@@ -9,7 +9,7 @@ import soundfile
 from scipy.signal import fftconvolve, lfilter
 from sklearn.cluster import KMeans
 
-from fusionkit import FusionkitError, score_with, train
+from fusionkit import FusionkitError, recording_of, score_with, train
 from fusionkit.testing import example_recording
 from fusionkit_plugins.common import auditory
 from fusionkit_plugins.extractors import amr_vad
@@ -162,3 +162,15 @@ def test_without_the_amr_library_the_message_says_what_to_install(monkeypatch):
     amr_vad._library.cache_clear()
     with pytest.raises(FusionkitError, match="libopencore-amrnb0"):
         train({"classifiers": {"a": {"use": "pruned", "keep": "amr-vad"}}}, "no corpus is read")
+
+
+def test_il_ranks_speech_above_a_quiet_pause():
+    model, rng = component("extractor", "intelligibility"), np.random.default_rng(0)
+
+    def with_pause(speaker):
+        voice = example_recording(speaker, -speaker % 3).samples(8000)[:40000]
+        return np.r_[voice, rng.normal(0, 3e-4, 24000)].astype(np.float32)
+
+    state, _ = fitted(model, [recording_of((with_pause(speaker), 8000)) for speaker in range(8)])
+    values = model.block_values(state, with_pause(21))
+    assert values[:36].min() > values[44:].max()

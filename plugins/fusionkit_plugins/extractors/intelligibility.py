@@ -39,9 +39,9 @@ class Intelligibility(Extractor):
         "none", "What the intelligible class may also have been through"
     )
     faint: Literal["omitted", "drowned"] = setting(
-        "omitted", "What becomes of the blocks of clear speech that are `silence` dB down"
+        "drowned", "What becomes of the blocks of clear speech that are `silence` dB down"
     )
-    silence: float = setting(20.0, "How many dB below the loud blocks is not speech", minimum=1)
+    silence: float = setting(12.0, "How many dB below the loud blocks is not speech", minimum=1)
     minutes: float = setting(60.0, "The most background speech to train on", minimum=0.2)
     compression: float = setting(0.33, "Magnitudes are raised to this", minimum=0.1, maximum=1)
     ranks: tuple[int, ...] = setting((5, 4, 7), "The HOSVD's: rate, scale, frequency", minimum=1)

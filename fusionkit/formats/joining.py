@@ -159,27 +159,27 @@ def _without_repeats(listed: TrialList, note: Callable[[str], None]) -> TrialLis
 def rows_in(file: TrialList, listed: TrialList, note: Callable[[str], None]) -> Array:
     """For each listed trial, its row in the file, or -1."""
     wanted, codes = _codes(listed), _codes_among(file, listed)
-    if np.array_equal(wanted, codes) and not len(_repeats(codes)[0]):
-        return np.arange(len(wanted))
-    later, earlier = _repeats(codes)
-    if len(later):
-        _refuse_conflicts(file, later, earlier)
-        note(f"{file.path}: {_counted(file, later)} are duplicates, and count once.")
-    order, wanted_order = np.argsort(codes), np.argsort(wanted)
-    rows = np.empty(len(wanted), int)
-    found = np.searchsorted(codes[order], wanted[wanted_order])
-    rows[wanted_order] = order[np.minimum(found, len(order) - 1)]
-    rows[codes[rows] != wanted] = -1
+    size = len(listed.models) * len(listed.tests)
+    if size > 8 * len(wanted):
+        # A sparse list is renumbered, so that a table with a place for each trial stays small.
+        distinct, ranks = np.unique(np.r_[-1, wanted, codes], return_inverse=True)
+        (wanted, codes), size = np.split(ranks[1:] - 1, [len(wanted)]), len(distinct)
+    row_of, numbers = np.full(size + 1, -1, np.int32), np.arange(len(codes), dtype=np.int32)
+    row_of[codes] = numbers
+    rows = row_of[wanted]
+    if len(repeated := np.flatnonzero((row_of[codes] != numbers) & (codes >= 0))):
+        _refuse_conflicts(file, repeated, row_of[codes[repeated]])
+        note(f"{file.path}: {_counted(file, repeated)} are duplicates, and count once.")
     if (rows < 0).all():
         raise FusionkitError(
             f"{file.path} and {listed.path} have no trial in common. They start with "
             f"'{file.named(np.array([0]))[0]}' and '{listed.named(np.array([0]))[0]}'. "
             "If the model and the test are swapped, say so with --columns."
         )
-    used = np.zeros(len(file), bool)
-    used[rows[rows >= 0]] = used[later] = used[earlier] = True
-    if not used.all():
-        note(f"{file.path}: {_counted(file, np.flatnonzero(~used))} are not in {listed.path.name}.")
+    listed_here = np.zeros(size + 1, bool)
+    listed_here[wanted] = True
+    if len(unlisted := np.flatnonzero(~listed_here[codes])):
+        note(f"{file.path}: {_counted(file, unlisted)} are not in {listed.path.name}.")
     return rows
 
 

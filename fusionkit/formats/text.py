@@ -22,23 +22,23 @@ def read_lines(path: Path) -> bytes:
     """The file's bytes, unzipped, without a byte-order mark, with `\\n` ending each line."""
     if not path.is_file():
         raise FusionkitError(f"There is no file {path}.")
-    blocks, size, open_line, stored = [], 0, 0, path.stat().st_size
+    zipped, blocks, size = path.suffix.lower() == ".gz", [], path.stat().st_size
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            while block := file.read(1 << 20):
-                last = max(block.rfind(b"\n"), block.rfind(b"\r"))
-                open_line = open_line + len(block) if last < 0 else len(block) - last
-                if open_line > MAX_LINE_BYTES:
-                    raise FusionkitError(f"{path} has a line longer than the limit of 16 MB.")
-                if max(size := size + len(block), stored) > MAX_FILE_BYTES:
-                    raise FusionkitError(f"{path} is larger than the limit of 2 GB.")
+        with (gzip.open if zipped else open)(path, "rb") as file:
+            while size <= MAX_FILE_BYTES and (block := file.read(1 << 22 if zipped else -1)):
                 blocks.append(block)
+                size = file.tell()
     except (OSError, EOFError, zlib.error) as error:
         raise FusionkitError(f"Cannot read {path}: {error}.") from error
-    if blocks:
-        blocks[0] = blocks[0].removeprefix(b"\xef\xbb\xbf")
-    data = b"".join(blocks)
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+    if size > MAX_FILE_BYTES:
+        raise FusionkitError(f"{path} is larger than the limit of 2 GB.")
+    data = b"".join(blocks).removeprefix(b"\xef\xbb\xbf")
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+    start = 0
+    while start + MAX_LINE_BYTES < len(data):
+        if not (start := data.rfind(b"\n", start, start + MAX_LINE_BYTES + 1) + 1):
+            raise FusionkitError(f"{path} has a line longer than the limit of 16 MB.")
+    return data
 
 
 def decoded(data: bytes, path: Path) -> str:

@@ -196,3 +196,16 @@ def test_junk_gets_a_message_and_never_a_crash(junk, tmp_path_factory):
     for name, read in readers.items():
         with contextlib.suppress(FusionkitError):
             assert read(write(folder / name, junk))
+
+
+@pytest.mark.parametrize("ids", [3, 40], ids=["dense", "sparse"])
+def test_joining_equals_a_lookup_by_id(tmp_path, ids):
+    rng = np.random.default_rng(0)
+    pairs = list(dict.fromkeys((f"m{m}", f"t{t}") for m, t in rng.integers(ids, size=(60, 2))))
+    scores = {pair: number + 0.5 for number, pair in enumerate(pairs[2:])}
+    key = "".join(f"{m} {t} target\n" for m, t in pairs[-2::-1])
+    text = "".join(f"{m} {t} {score}\n" for (m, t), score in [*scores.items()] * 2)
+    found = read_scores([write(tmp_path / "s", text)], write(tmp_path / "k", key))
+    np.testing.assert_equal(
+        found.trials.scores[:, 0], [scores.get(pair, np.nan) for pair in pairs[-2::-1]]
+    )

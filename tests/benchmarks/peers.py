@@ -140,7 +140,10 @@ def gaussians(given, folder, context, dev):
     with warnings.catch_warnings(action="ignore"):
         # The difference leaves out what `fit` spends before and after its passes.
         once, thrice = (best_of(lambda fit=fit: fit.fit(frames), 2) for fit in fits)
-    reached = mixtures.expectation(stepped, frames)[0] / len(frames), fits[0].score(frames)
+    judge = GaussianMixture(512, covariance_type="diag")
+    judge.weights_, judge.means_ = stepped["weights"], stepped["means"]
+    judge.precisions_cholesky_ = stepped["variances"] ** -0.5
+    reached = judge.score(frames), fits[0].score(frames)
     yield row(
         "One EM pass",
         "scikit-learn",

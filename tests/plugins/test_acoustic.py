@@ -83,13 +83,13 @@ def test_an_em_pass_equals_scikit_learns():
     )
     with pytest.warns(Warning, match="converge"):
         theirs.fit(frames.astype(float))
-    assert likelihood / len(frames) == pytest.approx(theirs.lower_bound_, abs=1e-4)
+    assert likelihood / len(frames) == pytest.approx(theirs.lower_bound_, abs=1e-3)
     for name, expected in (
         ("weights", theirs.weights_),
         ("means", theirs.means_),
         ("variances", theirs.covariances_),
     ):
-        np.testing.assert_allclose(ours[name], expected, atol=1e-4)
+        np.testing.assert_allclose(ours[name], expected, atol=5e-3)
 
 
 def test_map_adaptation_and_both_scorings_equal_their_definitions():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import sparse
 
 from fusionkit import Array, State
 
@@ -10,6 +11,8 @@ from fusionkit import Array, State
 _BLOCK_CELLS = 1 << 18
 # Below this, products of posteriors turn denormal, which is very slow.
 _LOG_FLOOR = -40.0
+# This far down in log-likelihood, a Gaussian has under 0.04% of the best one's share of a frame.
+_NEGLIGIBLE = 8.0
 
 
 def _projection(mixture: State) -> Array:
@@ -38,19 +41,24 @@ def _scored_blocks(mixture: State, frames: Array) -> Iterator[tuple[Array, Array
 
 
 def expectation(mixture: State, frames: Array) -> tuple[float, Array]:
-    """The summed log-likelihood, and each Gaussian's weighted sums of [x, x², 1]."""
+    """The summed log-likelihood, and each Gaussian's weighted sums of [x, x², 1].
+
+    A frame is shared only among the Gaussians near its best one, which are about one in twenty.
+    """
     count = len(mixture["weights"])
-    total, sums = 0.0, np.zeros((2 * frames.shape[1] + 1, count))
-    ones, floor = np.ones(count, np.float32), np.full(count, _LOG_FLOOR, np.float32)
+    total, sums = 0.0, np.zeros((count, 2 * frames.shape[1] + 1))
     for terms, scores in _scored_blocks(mixture, frames):
         peaks = scores[np.arange(len(scores)), scores.argmax(1)]
-        scores -= peaks[:, None]
-        np.exp(np.maximum(scores, floor, out=scores), out=scores)
-        masses = scores @ ones
+        cells = np.flatnonzero(scores >= (peaks - _NEGLIGIBLE)[:, None]).astype(np.int32)
+        rows = cells // count
+        shares = np.exp(scores.take(cells) - peaks.take(rows))
+        starts = np.searchsorted(rows, np.arange(len(scores) + 1, dtype=np.int32))
+        masses = np.add.reduceat(shares, starts[:-1])
+        table = shares, cells - rows * count, starts.astype(np.int32)
         # Dividing the narrow side is cheaper than dividing the posteriors.
-        sums += (terms / masses[:, None]).T @ scores
+        sums += sparse.csc_array(table, (count, len(scores))) @ (terms / masses[:, None])
         total += float((peaks + np.log(masses)).sum(dtype=np.float64))
-    return total, sums.T
+    return total, sums
 
 
 def maximisation(sums: Array, previous: State, variance_floor: Array) -> State:

@@ -26,10 +26,10 @@ WORK = [
     ("run, cold", "run classic corpus --out OUT", "f.run('classic', 'corpus', 'OUT')", True),
     ("train, warm", "train classic corpus --out OUT", "f.train('classic', 'corpus', 'OUT')", False),
     (
-        "search, warm",
-        "search classic corpus --out OUT --max-clusters 2",
-        "f.search('classic', 'corpus', 'OUT', most_clusters=2)",
-        False,
+        "search, cold",
+        "search gmm-ubm corpus --out OUT --max-clusters 2",
+        "f.search('gmm-ubm', 'corpus', 'OUT', most_clusters=2)",
+        True,
     ),
     (
         "score, cold",
@@ -171,6 +171,7 @@ def main():
             make_inputs(scale)
             for number, (name, *work) in enumerate(WORK + SIZELESS * (scale == 1)):
                 rows[name] += timed(number, *work)
+                print(*rows[name], file=sys.stderr)
                 if name == "run, cold":
                     shutil.copytree(f"c{number}/model", "model")
                     fill_store(1000 * scale)

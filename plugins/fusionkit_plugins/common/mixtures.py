@@ -7,57 +7,56 @@ from scipy import sparse
 
 from fusionkit import Array, State
 
-# A block's frames × Gaussians table stays within a core's cache.
-_BLOCK_CELLS = 1 << 18
+# A block's frames × Gaussians table stays within the processor's cache.
+_BLOCK_CELLS = 1 << 19
 # Below this, products of posteriors turn denormal, which is very slow.
 _LOG_FLOOR = -40.0
-# This far down in log-likelihood, a Gaussian has under 0.04% of the best one's share of a frame.
-_NEGLIGIBLE = 8.0
+# A Gaussian this far down in log-likelihood has under 2% of the best one's share of a frame.
+_FAINT = 4.0
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def _projection(mixture: State) -> Array:
-    """[x, x², 1] times this matrix gives each Gaussian's weighted log-likelihood."""
+    """Gaussians × terms. Times [x, x², 1], it gives each one's weighted log-likelihood."""
     means, precisions = mixture["means"], 1 / mixture["variances"]
     constants = np.log(mixture["weights"]) + 0.5 * (
         np.log(precisions / (2 * np.pi)) - means**2 * precisions
     ).sum(1)
-    return np.ascontiguousarray(
-        np.c_[means * precisions, -0.5 * precisions, constants].T, np.float32
-    )
+    return np.hstack([means * precisions, -0.5 * precisions, constants[:, None]], dtype=np.float32)
 
 
-def _scored_blocks(mixture: State, frames: Array) -> Iterator[tuple[Array, Array]]:
-    """[x, x², 1] and the log-likelihoods, in two buffers that each block overwrites."""
-    projection, width = _projection(mixture), frames.shape[1]
-    size = int(np.clip(_BLOCK_CELLS // projection.shape[1], 256, 2048))
-    expanded = np.ones((size, 2 * width + 1), np.float32)
-    scores = np.empty((size, projection.shape[1]), np.float32)
+def _blocks(frames: Array, gaussians: int) -> Iterator[Array]:
+    """[x, x², 1], in one buffer that each block overwrites."""
+    size, width = int(np.clip(_BLOCK_CELLS // gaussians, 256, 4096)), frames.shape[1]
+    buffer = np.ones((min(size, len(frames)), 2 * width + 1), np.float32)
     for start in range(0, len(frames), size):
         block = frames[start : start + size]
-        terms = expanded[: len(block)]
+        terms = buffer[: len(block)]
         terms[:, :width] = block
         np.square(block, out=terms[:, width:-1])
-        yield terms, np.matmul(terms, projection, out=scores[: len(block)])
+        yield terms
 
 
 def expectation(mixture: State, frames: Array) -> tuple[float, Array]:
     """The summed log-likelihood, and each Gaussian's weighted sums of [x, x², 1].
 
-    A frame is shared only among the Gaussians near its best one, which are about one in twenty.
+    Most shares are faint. One that is a tenth of the limit is rounded up to it in a tenth of the
+    frames and dropped in the rest, so the sums are sparse and still right on average.
     """
-    count = len(mixture["weights"])
-    total, sums = 0.0, np.zeros((count, 2 * frames.shape[1] + 1))
-    for terms, scores in _scored_blocks(mixture, frames):
-        peaks = scores[np.arange(len(scores)), scores.argmax(1)]
-        cells = np.flatnonzero(scores >= (peaks - _NEGLIGIBLE)[:, None]).astype(np.int32)
-        rows = cells // count
-        shares = np.exp(scores.take(cells) - peaks.take(rows))
-        starts = np.searchsorted(rows, np.arange(len(scores) + 1, dtype=np.int32))
-        masses = np.add.reduceat(shares, starts[:-1])
-        table = shares, cells - rows * count, starts.astype(np.int32)
-        # Dividing the narrow side is cheaper than dividing the posteriors.
-        sums += sparse.csc_array(table, (count, len(scores))) @ (terms / masses[:, None])
-        total += float((peaks + np.log(masses)).sum(dtype=np.float64))
+    projection = _projection(mixture)
+    total, sums = 0.0, np.zeros(projection.shape)
+    dither = np.log(np.arange(1, 4097) * _GOLDEN_RATIO % 1, dtype=np.float32) - _FAINT
+    for terms in _blocks(frames, len(projection)):
+        scores = projection @ terms.T
+        peaks = scores.max(0)
+        cells = np.flatnonzero(scores >= peaks + dither[: len(terms)])
+        starts = np.searchsorted(cells, np.arange(len(scores) + 1) * len(terms))
+        frame = cells - cells // len(terms) * len(terms)
+        shares = np.exp(np.maximum(scores.take(cells) - peaks.take(frame), -_FAINT))
+        masses = np.bincount(frame, shares)
+        shares /= masses.astype(np.float32).take(frame)
+        sums += sparse.csr_array((shares, frame, starts), scores.shape) @ terms
+        total += float((peaks + np.log(masses)).sum())
     return total, sums
 
 
@@ -88,8 +87,9 @@ def align(mixture: State, frames: Array, top: int) -> State:
     """Each frame's best Gaussians, their posteriors among themselves, and its log-likelihood."""
     top = min(top, len(mixture["weights"]))
     best, logs = np.empty((top, len(frames)), np.int16), np.empty((top, len(frames)), np.float32)
-    start = 0
-    for _, scores in _scored_blocks(mixture, frames):
+    start, projection = 0, _projection(mixture)
+    for terms in _blocks(frames, len(projection)):
+        scores = terms @ projection.T
         cells, rows = scores.reshape(-1), np.arange(len(scores)) * scores.shape[1]
         for rank in range(top):
             best[rank, start : start + len(rows)] = found = scores.argmax(1)

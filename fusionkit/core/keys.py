@@ -13,7 +13,7 @@ import attrs
 from fusionkit.core.components import Component
 
 # Raise this when a change outside the plugins, such as to decoding, alters what they are given.
-ENGINE_VERSION = 1
+ENGINE_VERSION = 2
 
 
 def digest(*parts: object) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
@@ -53,6 +54,12 @@ class Recording:
         vectors = state_digest(self.vectors) if self.vectors else ""
         return digest(self.audio and self.audio.digest, self.words, vectors)
 
+    @property
+    def history(self) -> str:
+        """Like `key`, but blind to plugins' code, so that an edit there changes no random draw."""
+        audio = self.audio
+        return digest(audio.source.history, audio.step) if isinstance(audio, Derived) else self.key
+
     def waveform(self, highest_rate: int | None = WORKING_RATE) -> tuple[Array, int]:
         """Read-only samples and their rate: the file's own, unless that is above `highest_rate`.
 
@@ -94,8 +101,8 @@ class Recording:
         return self._derived(Masked(self, np.asarray(frames, np.int32)), words=None)
 
     def degraded(self, degradation: Degradation, seed: int) -> Recording:
-        key = self._store().key(degradation)
-        return self._derived(Degraded(self, degradation, key, seed), self.words)
+        code = self._store().key(degradation)
+        return self._derived(Degraded(self, degradation, code, seed), self.words)
 
     def _derived(self, audio: Audio, words: tuple[str, ...] | None) -> Recording:
         return attrs.evolve(self, audio=audio, words=words, vectors={})
@@ -107,8 +114,17 @@ class Recording:
 
 
 @attrs.frozen(eq=False)
-class Derived:
+class Derived(ABC):
     source: Recording
+
+    @property
+    @abstractmethod
+    def step(self) -> object:
+        """What is done to the source."""
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.source.key, self.step)
 
     @property
     def size(self) -> int:
@@ -121,8 +137,8 @@ class Cropped(Derived):
     end: float
 
     @property
-    def digest(self) -> str:
-        return digest(self.source.key, self.start, self.end)
+    def step(self) -> object:
+        return self.start, self.end
 
     def read(self, highest_rate: int | None) -> tuple[Array, int]:
         samples, rate = self.source.waveform(highest_rate)
@@ -133,9 +149,9 @@ class Cropped(Derived):
 class Masked(Derived):
     frames: Array
 
-    @cached_property
-    def digest(self) -> str:
-        return digest(self.source.key, hashlib.sha256(self.frames.tobytes()).hexdigest())
+    @property
+    def step(self) -> object:
+        return hashlib.sha256(self.frames.tobytes()).hexdigest()
 
     def read(self, highest_rate: int | None) -> tuple[Array, int]:
         samples, rate = self.source.waveform(highest_rate)
@@ -148,17 +164,21 @@ class Masked(Derived):
 @attrs.frozen(eq=False)
 class Degraded(Derived):
     degradation: Degradation
-    degradation_key: str
+    code: str
     seed: int
 
     @property
+    def step(self) -> object:
+        return self.degradation.name, self.seed
+
+    @property
     def digest(self) -> str:
-        return digest(self.source.key, self.degradation_key, self.seed)
+        return digest(self.source.key, self.step, self.code)
 
     def read(self, highest_rate: int | None) -> tuple[Array, int]:
         samples, rate = self.source.waveform(highest_rate)
         state = self.source._store().state(self.degradation)
-        rng = np.random.default_rng([self.seed, int(self.source.key, 16)])
+        rng = np.random.default_rng([self.seed, int(self.source.history, 16)])
         return _levelled(degrade_with(self.degradation, state, samples, rate, rng), rate), rate
 
 

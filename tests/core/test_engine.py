@@ -8,7 +8,9 @@ import soundfile
 
 import fusionkit
 from fusionkit import FusionkitError, Workspace
-from support import SMALL_SYSTEM, write
+from fusionkit.core.context import Context
+from fusionkit.core.workspace import IN_PROCESS
+from support import SMALL_SYSTEM, component, harmonic, write
 
 COUNTING = """
 import attrs, numpy as np
@@ -79,6 +81,31 @@ def test_an_edit_to_a_module_that_a_plugin_imports_changes_its_key(tmp_path, mon
     before = source_digest.__wrapped__(cls)
     write(tmp_path / "own_helper.py", "GAIN = 2")
     assert source_digest.__wrapped__(cls) != before
+
+
+def test_an_edit_to_a_degradation_leaves_later_random_draws_alone(tmp_path):
+    source = """
+import attrs, fusionkit
+@attrs.frozen
+class Flip(fusionkit.Degradation):
+    name = "flip"
+    def apply(self, state, samples, rate, rng):
+        return -samples
+fusionkit_components = fusionkit.provides(Flip)
+"""
+    noise, copies = component("degradation", "white-noise"), []
+    for code, seed in ((source, 0), (source.replace("-samples", "samples * -1"), 0), (source, 1)):
+        flip = fusionkit.Registry([write(tmp_path / "p.py", code)]).components[
+            "degradation", "flip"
+        ]()
+        with IN_PROCESS.open() as engine:
+            for degradation in (flip, noise):
+                Context(engine, []).state(degradation)
+            clean = engine.store.bound(fusionkit.recording_of((harmonic(120), 8000)))
+            copy = clean.degraded(flip, 0).degraded(noise, seed)
+            copies.append((copy.key, copy.samples(8000).tobytes()))
+    keys, samples = zip(*copies, strict=True)
+    assert len(set(keys)) == 3 and samples[0] == samples[1] != samples[2]
 
 
 def test_edited_audio_and_transcripts_give_fresh_scores(model, own_corpus, serial):

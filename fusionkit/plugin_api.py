@@ -16,6 +16,7 @@ from fusionkit.core.components import (
 )
 from fusionkit.core.context import Context
 from fusionkit.core.errors import FusionkitError, suggest
+from fusionkit.core.files import file_digest
 from fusionkit.core.recording import Recording, degrade_with
 from fusionkit.core.registry import hookimpl, provides
 from fusionkit.core.settings import varied
@@ -46,6 +47,7 @@ __all__ = [
     "active_level",
     "degrade_with",
     "enroll_with",
+    "file_digest",
     "frame_powers",
     "hookimpl",
     "provides",

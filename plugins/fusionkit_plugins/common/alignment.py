@@ -32,6 +32,13 @@ class Aligner(Extractor):
             counts += np.bincount(gaussians.ravel(), posteriors, len(counts))
         return counts, (sums - counts[:, None] * mixture["means"]) / np.sqrt(mixture["variances"])
 
+    def shares(self, recording: Recording, count: int) -> Array | None:
+        """How often each of the Gaussians is among a frame's closest. None without speech."""
+        closest = recording.features(self)["gaussians"]
+        if len(closest) < MIN_FRAMES:
+            return None
+        return np.asarray(np.bincount(closest.ravel(), minlength=count) / closest.size)
+
     def adapted(
         self, mixture: State, recordings: Iterable[Recording], relevance: float
     ) -> Array | None:

@@ -1,4 +1,3 @@
-import hashlib
 import importlib.util
 import re
 from functools import lru_cache
@@ -17,6 +16,7 @@ from fusionkit import (
     Recording,
     State,
     active_level,
+    file_digest,
     provides,
     setting,
     uses,
@@ -58,7 +58,7 @@ class Network(Extractor):
             _hub_name(self.model)
 
     def fit(self, context: Context) -> State:
-        checksum = _checksum(locate(self.model))
+        checksum = file_digest(locate(self.model))
         _session(self.model, checksum, self.providers)
         return {"checksum": checksum}
 
@@ -150,13 +150,8 @@ def locate(model: str) -> Path:
         ) from error
 
 
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _verified(model: str, checksum: str) -> Path:
-    if _checksum(path := locate(model)) != checksum:
+    if file_digest(path := locate(model)) != checksum:
         raise FusionkitError(
             f"{model} is not the network that this system was trained with (SHA-256 {checksum})."
         )

@@ -2,7 +2,7 @@ import attrs
 import numpy as np
 
 from fusionkit import Context, Extractor, Recording, State, provides, uses
-from fusionkit_plugins.common.alignment import MIN_FRAMES, Aligner
+from fusionkit_plugins.common.alignment import Aligner
 
 
 @attrs.frozen
@@ -18,11 +18,8 @@ class Occupancy(Extractor):
         return {"size": len(context.state(self.ubm)["weights"])}
 
     def extract(self, state: State, recording: Recording) -> State:
-        closest = recording.features(self.ubm)["gaussians"]
-        if len(closest) < MIN_FRAMES:
-            return {}
-        counts = np.bincount(closest.ravel(), minlength=int(state["size"]))
-        return {"vector": np.sqrt(counts / closest.size, dtype=np.float32)}
+        shares = self.ubm.shares(recording, int(state["size"]))
+        return {} if shares is None else {"vector": np.sqrt(shares, dtype=np.float32)}
 
 
 fusionkit_components = provides(Occupancy)

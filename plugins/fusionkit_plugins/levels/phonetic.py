@@ -1,8 +1,7 @@
 import attrs
-import numpy as np
 
 from fusionkit import Array, Context, Recording, State, provides, uses
-from fusionkit_plugins.common.alignment import MIN_FRAMES, Aligner
+from fusionkit_plugins.common.alignment import Aligner
 from fusionkit_plugins.common.svm import FrequencySvm
 
 
@@ -18,12 +17,7 @@ class Phonetic(FrequencySvm):
         return {"size": len(context.state(self.ubm)["weights"])}
 
     def frequencies(self, prepared: State, recording: Recording) -> Array | None:
-        closest = recording.features(self.ubm)["gaussians"]
-        if len(closest) < MIN_FRAMES:
-            return None
-        return np.asarray(
-            np.bincount(closest.ravel(), minlength=int(prepared["size"])) / closest.size
-        )
+        return self.ubm.shares(recording, int(prepared["size"]))
 
 
 fusionkit_components = provides(Phonetic)

@@ -1,5 +1,6 @@
 """Writes that never leave half a file, and never replace what is someone else's."""
 
+import functools
 import hashlib
 import os
 import shutil
@@ -27,8 +28,8 @@ def atomic_file(path: Path, *, private: bool = False, durable: bool = True) -> I
     """A file that appears at `path` only once it is whole."""
     partial = _partial_beside(path)
     try:
-        partial.touch(0o600 if private else 0o666, exist_ok=False)
-        with partial.open("wb") as file:
+        opener = functools.partial(os.open, mode=0o600 if private else 0o666)
+        with open(partial, "xb", opener=opener) as file:
             yield file
             if durable:
                 file.flush()

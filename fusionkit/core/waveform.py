@@ -59,10 +59,15 @@ def conditioned(samples: Array, rate: int) -> Array:
     return samples
 
 
+def _flat(frames: Array) -> Array:
+    return np.asarray(np.ptp(frames, axis=1) < 1e-5)
+
+
 def _without_digital_silence(samples: Array, rate: int) -> Array:
     frames = frames_of(samples, rate)
-    flat = np.ptp(frames, axis=1) < 1e-5
-    edges = np.flatnonzero(np.diff(flat, prepend=False, append=False)).reshape(-1, 2)
+    if not _flat(frames[::_SILENCE_FRAMES]).any():
+        return samples
+    edges = np.flatnonzero(np.diff(_flat(frames), prepend=False, append=False)).reshape(-1, 2)
     edges = edges[edges[:, 1] - edges[:, 0] >= _SILENCE_FRAMES]
     if not len(edges):
         return samples

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import attrs
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fusionkit.core.cache import Cache, default_folder, default_limit
@@ -141,6 +142,8 @@ def _packed(work: object, items: object) -> tuple[dict[str, Any], bytes]:
 def _use_one_thread(modules_loaded: int) -> None:
     """Called again only after an import, which may have brought another thread pool."""
     threadpool_limits(1)
+    # Once it has freed a block this large, glibc reuses memory and stops faulting in fresh pages.
+    np.empty(31 << 20, np.uint8)
 
 
 def _run(plugins: dict[str, Any], task: bytes) -> list[Any]:

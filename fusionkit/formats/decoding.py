@@ -77,9 +77,11 @@ def _refuse_truncated(sound: Any, declared: int | None) -> None:
 
 
 def _blocks(sound: Any, position: int) -> Iterator[Array]:
-    while len(block := sound.read(_BLOCK, "float32", always_2d=True)):
+    # numpy converts 16-bit samples several times faster than libsndfile, to the same values.
+    whole = sound.subtype in ("PCM_16", "ULAW", "ALAW")
+    while len(block := sound.read(_BLOCK, "int16" if whole else "float32", always_2d=True)):
         position += len(block)
-        yield block
+        yield block * np.float32(2**-15) if whole else block
     # An MP3's length may be an estimate.
     if position < sound.frames * (0.9 if sound.format == "MP3" else 0.999):
         raise UnusableAudioError(f"the file is truncated. {_CONVERT}")

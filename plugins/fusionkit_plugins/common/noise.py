@@ -30,6 +30,13 @@ def filtered(samples: Array, rate: int, hertz: Array, decibels: Array) -> Array:
     return np.asarray(scipy.fft.irfft(spectrum, size)[: len(samples)])
 
 
+def convolved(samples: Array, response: Array) -> Array:
+    """As long as `samples`. Every worker would take a second to import scipy.signal for this."""
+    size = scipy.fft.next_fast_len(len(samples) + len(response), real=True)
+    spectrum = scipy.fft.rfft(samples, size) * scipy.fft.rfft(response, size)
+    return np.asarray(scipy.fft.irfft(spectrum, size)[: len(samples)])
+
+
 def coloured(samples: Array, rate: int, rng: np.random.Generator, slope: float = 0.0) -> Array:
     """With a random smooth spectrum, tilted by `slope` dB per octave."""
     hertz = np.geomspace(40, 8000, 10)

@@ -36,13 +36,13 @@ class SummaryClassifier(Classifier):
         summaries, present = self.summaries(state, probes)
         scores = np.full((len(models), len(probes)), np.nan)
         if present.any():
-            scores[:, present] = self.compare(state, models, summaries)
+            # In double precision, so that a score does not depend on the batch that it is in.
+            scores[:, present] = self.compare(state, models, summaries.astype(float))
         return np.asarray(scores[pairs[:, 0], pairs[:, 1]])
 
 
 def stacked(models: Sequence[State], name: str) -> Array:
-    """In double precision, so that a score does not depend on the batch that it is in."""
-    return np.array([model[name] for model in models], float)
+    return np.array([model[name] for model in models])
 
 
 def unit(vectors: Array) -> Array:

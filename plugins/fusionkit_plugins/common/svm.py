@@ -6,11 +6,14 @@ from functools import partial
 
 import attrs
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 
 from fusionkit import Array, Context, Recording, State, setting
 from fusionkit_plugins.common.summaries import SummaryClassifier, stacked, unit
 
-_FIRST_ACTIVE = 128
+_FIRST_ACTIVE = 256
+# Outweighs the rounding in a float32 Gram matrix, however high the cost.
+_LEAST_RIDGE = 1e-4
 
 
 def train_svm(gram: Array, signs: Array, costs: Array) -> Array:
@@ -22,10 +25,12 @@ def train_svm(gram: Array, signs: Array, costs: Array) -> Array:
     nearness = gram[signs > 0].sum(0)
     active = (signs > 0) | (nearness >= np.sort(nearness)[-_FIRST_ACTIVE:][0])
     for _ in range(50):
-        weights = np.zeros(len(signs))
-        system = gram[np.ix_(active, active)] + np.diag(0.5 / costs[active])
-        weights[active] = np.linalg.solve(system, signs[active])
-        inside = signs * (weights.astype(gram.dtype) @ gram) < 1
+        weights, rows = np.zeros(len(signs)), gram[active]
+        system = rows.compress(active, axis=1).astype(float)
+        system.flat[:: len(system) + 1] += np.maximum(0.5 / costs[active], _LEAST_RIDGE)
+        factor = cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
+        weights[active] = cho_solve(factor, signs[active], check_finite=False)
+        inside = signs * (weights[active].astype(gram.dtype) @ rows) < 1
         if (inside == active).all():
             break
         active = inside

@@ -21,8 +21,9 @@ class LinearSvm(LinearFuser):
         inside = np.ones(len(labels), bool)
         # With few inputs, Newton's method on the trials inside the margin ends in a few steps.
         for _ in range(50):
-            weighted = inputs[inside].T * mass[inside]
-            plane = np.linalg.solve(weighted @ inputs[inside] + ridge, weighted @ signs[inside])
+            rows = inputs.compress(inside, axis=0)
+            weighted = rows.T * mass[inside]
+            plane = np.linalg.solve(weighted @ rows + ridge, weighted @ signs[inside])
             previous, inside = inside, signs * (inputs @ plane) < 1
             if (previous == inside).all() or not inside.any():
                 break

@@ -3,6 +3,7 @@ from typing import Literal
 
 import attrs
 import numpy as np
+from scipy import sparse
 
 from fusionkit import Array, Context, Recording, State, provides, setting, uses
 from fusionkit_plugins.common.alignment import MIN_FRAMES, Aligner
@@ -10,6 +11,7 @@ from fusionkit_plugins.common.summaries import SummaryClassifier, stacked
 
 _BLOCK_FRAMES = 8192
 _MODELS_AT_ONCE = 128
+_SPARE_MODELS = 0.1
 
 
 @attrs.frozen
@@ -50,70 +52,75 @@ class Gmm(SummaryClassifier):
         if self.scores_summaries:
             return super().score(state, models, probes, pairs)
         scores = np.full((len(models), len(probes)), np.nan)
-        # Probes that face the same models, such as one recording's streams, are scored together.
-        groups: dict[bytes, list[int]] = {}
-        for probe in np.unique(pairs[:, 1]):
-            if len(probes[probe].features(self.ubm)["time"]) >= MIN_FRAMES:
-                faced = np.unique(pairs[pairs[:, 1] == probe, 0]).astype(int)
-                groups.setdefault(faced.tobytes(), []).append(probe)
-        planes = _planes(models)
-        for key, members in groups.items():
-            faced, recordings = np.frombuffer(key, int), [probes[probe] for probe in members]
-            lengths = [len(recording.features(self.ubm)["time"]) for recording in recordings]
-            owners = np.repeat(np.arange(len(members)), lengths)
+        lengths = np.array([len(probe.features(self.ubm)["time"]) for probe in probes])
+        wanted = np.zeros((len(probes), len(models)), bool)
+        wanted[pairs[:, 1], pairs[:, 0]] = lengths[pairs[:, 1]] >= MIN_FRAMES
+        for members in _alike(wanted):
+            faced = np.flatnonzero(wanted[members].any(0))
+            recordings, owners = [probes[m] for m in members], np.repeat(members, lengths[members])
             for some in np.array_split(faced, -(-len(faced) // _MODELS_AT_ONCE)):
-                totals = np.zeros((len(members), len(some)))
-                for start, ratios in self._blocks(state, planes[some], recordings):
+                totals = np.zeros((len(probes), len(some)))
+                for start, ratios in self._blocks(state, [models[m] for m in some], recordings):
                     present, first = np.unique(owners[start : start + len(ratios)], True)
                     totals[present] += np.add.reduceat(ratios, first, dtype=np.float64)
-                scores[np.ix_(some, np.array(members))] = totals.T / lengths
+                scores[np.ix_(some, members)] = totals[members].T / lengths[members]
         return np.asarray(scores[pairs[:, 0], pairs[:, 1]])
 
     def frame_llrs(self, state: State, models: Sequence[State], recording: Recording) -> Array:
         """Frames × models, for the frames in `recording.features(self.ubm)["time"]`."""
-        blocks = [ratios for _, ratios in self._blocks(state, _planes(models), [recording])]
+        blocks = [ratios for _, ratios in self._blocks(state, models, [recording])]
         return np.concatenate([np.empty((0, len(models)), np.float32), *blocks])
 
     def _blocks(
-        self, state: State, planes: Array, recordings: Sequence[Recording]
+        self, state: State, models: Sequence[State], recordings: Sequence[Recording]
     ) -> Iterator[tuple[int, Array]]:
-        aligned = [recording.features(self.ubm) for recording in recordings]
+        planes, aligned = _planes(state, models), [r.features(self.ubm) for r in recordings]
         frames = np.concatenate([r.features(self.ubm.frames)["frames"] for r in recordings])
         gaussians = np.concatenate([found["gaussians"] for found in aligned])
         posteriors = np.concatenate([found["posteriors"] for found in aligned])
         for start in range(0, len(frames), _BLOCK_FRAMES):
             rows = slice(start, start + _BLOCK_FRAMES)
-            yield start, _ratios(state, planes, frames[rows], gaussians[rows], posteriors[rows])
+            yield start, _ratios(planes, frames[rows], gaussians[rows], posteriors[rows])
 
 
-def _planes(models: Sequence[State]) -> Array:
-    """Models × Gaussians × [δ, −δ²/2]: moving a mean by δ adds δ·z − δ²/2 to its log-likelihood."""
-    offsets = np.array([model["offsets"] for model in models])
-    halves = -0.5 * np.einsum("mcd,mcd->mc", offsets, offsets)
-    return np.concatenate([offsets, halves[..., None]], axis=2)
+def _alike(wanted: Array) -> Iterator[Array]:
+    """Groups of probes that face nearly the same models, and are quicker to score together."""
+    counts = wanted.sum(1)
+    while counts.any():
+        leader = wanted[counts.argmax()]
+        differences = (wanted != leader).sum(1)
+        members = np.flatnonzero((counts > 0) & (differences <= _SPARE_MODELS * leader.sum()))
+        counts[members] = 0
+        yield members
 
 
-def _ratios(ubm: State, planes: Array, frames: Array, gaussians: Array, posteriors: Array) -> Array:
+def _planes(ubm: State, models: Sequence[State]) -> Array:
+    """Gaussians × models × terms. Times [x, 1], it gives what a model adds to a log-likelihood.
+
+    That is δ·z − δ²/2, for a mean moved by δ and a frame at z, both in standard units.
+    """
+    offsets = np.stack([model["offsets"] for model in models], axis=1)
+    planes = np.empty((*offsets.shape[:2], offsets.shape[2] + 1), np.float32)
+    scales, means = (a.astype(np.float32) for a in (ubm["variances"] ** -0.5, ubm["means"]))
+    slopes = np.multiply(offsets, scales[:, None], out=planes[..., :-1])
+    halves = np.einsum("gmd,gmd->gm", offsets, offsets) / 2
+    planes[..., -1] = -np.einsum("gmd,gd->gm", slopes, means) - halves
+    return planes
+
+
+def _ratios(planes: Array, frames: Array, gaussians: Array, posteriors: Array) -> Array:
     """Entries are sorted by Gaussian, so that each needs one matrix product for all models."""
     order = np.argsort(gaussians, axis=None, kind="stable")
-    sorted_gaussians = gaussians.ravel()[order]
-    standard = np.ones((len(order), frames.shape[1] + 1), np.float32)
-    centred = (
-        frames[order // gaussians.shape[1]] - ubm["means"].astype(np.float32)[sorted_gaussians]
-    )
-    scales = (ubm["variances"] ** -0.5).astype(np.float32)
-    np.multiply(centred, scales[sorted_gaussians], out=standard[:, :-1])
-    gains = np.empty((len(order), len(planes)), np.float32)
-    ends = np.bincount(sorted_gaussians).cumsum().tolist()
-    for start, end, plane in zip([0, *ends], ends, planes.transpose(1, 2, 0), strict=False):
+    rows = order // gaussians.shape[1]
+    terms = np.hstack([frames, np.ones((len(frames), 1))], dtype=np.float32).take(rows, 0)
+    gains = np.empty((len(order), planes.shape[1]), np.float32)
+    ends = np.bincount(gaussians.ravel()).cumsum().tolist()
+    for start, end, plane in zip([0, *ends], ends, planes, strict=False):
         if end > start:
-            np.matmul(standard[start:end], plane, out=gains[start:end])
+            terms[start:end].dot(plane.T, gains[start:end])
     np.exp(np.clip(gains, -40, 60, out=gains), out=gains)
-    place = np.empty(len(order), int)
-    place[order] = np.arange(len(order))
-    return np.asarray(
-        np.log(np.einsum("tk,tkm->tm", posteriors, gains[place.reshape(gaussians.shape)]))
-    )
+    shares = posteriors.take(order), rows, np.arange(len(order) + 1)
+    return np.asarray(np.log(sparse.csc_array(shares, (len(frames), len(order))) @ gains))
 
 
 fusionkit_components = provides(Gmm)

@@ -80,8 +80,8 @@ def bandwidth(samples: Array, rate: int) -> float:
 
 def _clipping(samples: Array) -> float:
     """The share of samples within 5% of either extreme, where lone spikes set no extreme."""
-    sample = samples[:: len(samples) // 500_000 + 1]
-    low, high = np.quantile(sample, [0.001, 0.999])
+    sample = np.sort(samples[:: len(samples) // 150_000 + 1])
+    low, high = sample[[len(sample) // 1000, -1 - len(sample) // 1000]]
     return float(np.mean((sample <= 0.95 * low) | (sample >= 0.95 * high)))
 
 

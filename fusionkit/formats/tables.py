@@ -181,13 +181,23 @@ def _preamble(
 
 
 def _cells(data: bytes, start: int, separator: str | None, width: int, path: Path) -> pl.DataFrame:
+    above = data.count(b"\n", 0, start)
+    cells = _parsed(data, above, separator, width)
+    if cells is None and separator is None:
+        text = pl.Series([decoded(data, path)]).str.replace_all(r"[ \t]{2,}|\t", " ")
+        evenly_spaced = text.str.replace_all(r" ?\n ?", "\n").str.strip_chars(" ").item()
+        cells = _parsed(evenly_spaced.encode(), above, None, width)
+    return _line_by_line(data, start, separator, width, path) if cells is None else cells
+
+
+def _parsed(data: bytes, above: int, separator: str | None, width: int) -> pl.DataFrame | None:
     with suppress(pl.exceptions.PolarsError):
         cells = pl.read_csv(
             data,
             has_header=False,
             separator=separator or " ",
             schema={str(column): pl.String for column in range(width)},
-            skip_lines=data.count(b"\n", 0, start),
+            skip_lines=above,
             comment_prefix="# ",
             null_values=[""],
         )
@@ -196,7 +206,13 @@ def _cells(data: bytes, start: int, separator: str | None, width: int, path: Pat
             cells = cells.filter(~pl.all_horizontal(blank))
         if separator or not any(column.null_count() for column in cells.iter_columns()):
             return cells
-    # Uneven spacing or a faulty row: go through the lines, to mend or name them.
+    return None
+
+
+def _line_by_line(
+    data: bytes, start: int, separator: str | None, width: int, path: Path
+) -> pl.DataFrame:
+    """Slow, but it mends a faulty row or names it."""
     lines, rows = decoded(data[start:], path).split("\n"), []
     for number, line in enumerate(lines, data.count(b"\n", 0, start) + 1):
         if has_content(line):

@@ -1,18 +1,22 @@
 """What a program imports from `fusionkit`."""
 
+from fusionkit.core.cache import Cache
 from fusionkit.core.data import Corpus, Data
+from fusionkit.core.loading import load_system
 from fusionkit.core.model import Model
 from fusionkit.core.registry import Registry
 from fusionkit.core.storage import load_model, save_model
-from fusionkit.core.system import Decision, System, load_system
+from fusionkit.core.system import Decision, System
 from fusionkit.core.verdicts import Verdicts
 from fusionkit.core.workspace import Workspace
 from fusionkit.evaluation.comparison import Comparison
 from fusionkit.evaluation.metrics import Metrics, compute_metrics
 from fusionkit.evaluation.summary import Evaluation, summarise
 from fusionkit.formats.audio import recording_of
+from fusionkit.formats.corpora import read_corpus
 from fusionkit.formats.joining import ScoreOptions
-from fusionkit.formats.kaldi import Reading, read_corpus, read_data
+from fusionkit.formats.kaldi import read_data
+from fusionkit.formats.kaldi_lists import Reading
 from fusionkit.formats.results import write_scores
 from fusionkit.workflows.catalogue import describe_plugin, list_plugins
 from fusionkit.workflows.checking import check
@@ -20,14 +24,16 @@ from fusionkit.workflows.comparing import compare, measure_quality
 from fusionkit.workflows.degrading import degrade
 from fusionkit.workflows.demonstration import demo
 from fusionkit.workflows.evaluating import evaluate
-from fusionkit.workflows.experiment import run, score, train
+from fusionkit.workflows.experiment import score, train
 from fusionkit.workflows.fusing import apply_fusion, train_fusion
 from fusionkit.workflows.preparing import prepare
+from fusionkit.workflows.running import run
 from fusionkit.workflows.scaffolding import new_plugin
 from fusionkit.workflows.searching import search
 from fusionkit.workflows.speakers import Speakers, list_speakers, remove_speaker
 
 __all__ = [
+    "Cache",
     "Comparison",
     "Corpus",
     "Data",

@@ -12,6 +12,7 @@ import attrs
 import numpy as np
 
 from fusionkit.core import calls
+from fusionkit.core.builder import Builder
 from fusionkit.core.components import (
     Classifier,
     Component,
@@ -27,7 +28,7 @@ from fusionkit.core.context import Context
 from fusionkit.core.errors import raise_all
 from fusionkit.core.recording import Recording, degrade_with
 from fusionkit.core.registry import Registry, provides
-from fusionkit.core.settings import Builder, as_table
+from fusionkit.core.settings import as_table
 from fusionkit.core.state import (
     Array,
     State,

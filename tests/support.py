@@ -62,6 +62,11 @@ def features(extractor, samples, rate, background=()):
     return bind(fusionkit.recording_of((samples, rate))).features(extractor)
 
 
+def frame_llrs(gmm, state, model, recording):
+    """The log-likelihood ratio of each aligned frame."""
+    return np.concatenate([block[:, 0] for _, block in gmm._blocks(state, [model], [recording])])
+
+
 def harmonic(pitch, seconds=1.0, rate=8000, harmonics=range(1, 12)):
     """A buzz whose pitch is one value, or one for each sample."""
     cycles = np.cumsum(np.broadcast_to(pitch, int(seconds * rate))) / rate

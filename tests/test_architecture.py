@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 import tomllib
@@ -28,6 +29,22 @@ def test_the_core_imports_nothing_around_it():
         assert all(module.startswith("fusionkit.core") for module in outer), path
 
 
+def test_the_core_imports_only_what_comes_earlier_in_its_reading_order():
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    section = page.partition("## The core")[2].partition("\n## ")[0]
+    order = re.findall(r"`(\w+)`", "".join(re.findall(r"(?m)^\|[^|]*\|[^|]*", section)))
+    paths = {path.stem: path for path in (ROOT / "fusionkit" / "core").glob("[a-z]*.py")}
+    assert sorted(order) == sorted(paths)
+    backwards = {
+        (name, module.rpartition(".")[2])
+        for place, name in enumerate(order)
+        for module, _ in imports(paths[name])
+        if module.removeprefix("fusionkit.core.") in order[place:]
+    }
+    # The interfaces name, in annotations only, what a plugin is handed.
+    assert backwards == {("components", "recording"), ("components", "context")}
+
+
 def test_plugins_import_only_the_public_api_and_their_helpers():
     for path in PLUGINS.rglob("*.py"):
         for module, name in imports(path):
@@ -45,6 +62,14 @@ def test_every_plugin_has_its_own_entry_point():
         if "fusionkit_components =" in path.read_text("utf-8")
     }
     assert set(declared["fusionkit"].values()) == modules | {"fusionkit_plugins.presets"}
+
+
+def test_the_speed_benchmark_times_every_command(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tests" / "benchmarks")
+    from speed_commands import SIZELESS, WORK, name_of
+
+    page = (ROOT / "docs" / "commands.md").read_text("utf-8")
+    assert set(map(name_of, WORK | SIZELESS)) == set(re.findall("## fusionkit (.+)", page))
 
 
 def imported_by(*arguments):

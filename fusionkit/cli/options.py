@@ -76,8 +76,8 @@ FailureCodes = Annotated[
 
 
 def system_from(name: str, overrides: list[str] | None, plugins: list[Path] | None) -> "System":
+    from fusionkit.core.loading import load_system
     from fusionkit.core.registry import Registry
-    from fusionkit.core.system import load_system
 
     return load_system(name, overrides or (), Registry(plugins or ()))
 
@@ -104,7 +104,7 @@ def private_workspace(cache: Path | None, jobs: int | None = None) -> "Workspace
 
 
 def reading_from(channel: str | None, allow_pipes: bool) -> "Reading":
-    from fusionkit.formats.kaldi import Reading
+    from fusionkit.formats.kaldi_lists import Reading
 
     return Reading(channel=channel, allow_pipes=allow_pipes)
 

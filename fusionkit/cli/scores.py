@@ -85,8 +85,8 @@ def train(
     as_json: o.Json = False,
 ) -> None:
     """Learn a fusion; from one file, a calibration."""
+    from fusionkit.core.loading import load_system
     from fusionkit.core.registry import Registry
-    from fusionkit.core.system import load_system
     from fusionkit.workflows.fusing import DEFAULT_SYSTEM, train_fusion
 
     chosen = None

@@ -109,7 +109,7 @@ def run(
     as_json: o.Json = False,
 ) -> None:
     """Train a system, score eval and report on it."""
-    from fusionkit.workflows.experiment import run
+    from fusionkit.workflows.running import run
 
     result = run(
         o.system_from(system, overrides, plugin),
@@ -204,7 +204,7 @@ def search(
     """Search resolutions, routing attributes and k on dev."""
     import attrs
 
-    from fusionkit.core.files import claim_output
+    from fusionkit.formats.outputs import claim_output
     from fusionkit.workflows.searching import MARK, search
 
     claim_output(out, MARK.encode(), [Path(system)])

@@ -47,20 +47,11 @@ def new_plugin(name: Annotated[str, Argument(help="The package's name, as in my-
 @cache_app.command()
 def info(cache: o.Cache = None, as_json: o.Json = False) -> None:
     """Show where the cache is, and its size."""
-    from fusionkit.core.cache import Cache, default_folder, default_limit
+    from fusionkit.core.cache import Cache
 
-    found = Cache(cache or default_folder(), default_limit())
-    sizes = [size for _, size, _ in found.entries()]
-    value = {
-        "folder": str(found.folder),
-        "entries": len(sizes),
-        "bytes": sum(sizes),
-        "limit_gb": found.limit_gb,
-    }
-    line = (
-        f"{found.folder}: {len(sizes):,} entries, {sum(sizes) / 1e9:.2f} of {found.limit_gb:g} GB."
-    )
-    o.show(as_json, value, [], line)
+    found = (Cache(cache) if cache else Cache()).info()
+    size = f"{found['bytes'] / 1e9:.2f} of {found['limit_gb']:g} GB"
+    o.show(as_json, found, [], f"{found['folder']}: {found['entries']:,} entries, {size}.")
 
 
 @cache_app.command()

@@ -9,6 +9,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
+from typing import Any
 
 import attrs
 
@@ -35,8 +36,8 @@ def default_limit() -> float:
 
 @attrs.frozen
 class Cache:
-    folder: Path
-    limit_gb: float
+    folder: Path = attrs.field(factory=default_folder, converter=Path)
+    limit_gb: float = attrs.Factory(default_limit)
 
     @property
     def runs(self) -> Path:
@@ -55,13 +56,18 @@ class Cache:
             write_state(file, state)
         return state
 
-    def entries(self, shards: str = "[0-9a-f][0-9a-f]") -> Iterator[tuple[float, int, Path]]:
+    def _entries(self, shards: str = "[0-9a-f][0-9a-f]") -> Iterator[tuple[float, int, Path]]:
         """Last use, size and path. Files that fusionkit did not write are not entries."""
         for shard in self.folder.glob(f"{shards}/"):
             for entry in os.scandir(shard):
                 if _ENTRY.fullmatch(entry.name):
                     with contextlib.suppress(FileNotFoundError):
                         yield entry.stat().st_mtime, entry.stat().st_size, Path(entry)
+
+    def info(self) -> dict[str, Any]:
+        sizes = [size for _, size, _ in self._entries()]
+        usage = {"entries": len(sizes), "bytes": sum(sizes), "limit_gb": self.limit_gb}
+        return {"folder": str(self.folder), **usage}
 
     def clear(self) -> int:
         """Removes every entry, and what killed runs left. Returns the bytes freed."""
@@ -71,9 +77,9 @@ class Cache:
     def trim(self) -> int:
         """Removes the entries longest unused until the rest fit. Returns the bytes freed."""
         # Keys spread evenly, so one sixteenth of a large cache shows whether it is near its limit.
-        sample = [size for _, size, _ in self.entries("0[0-9a-f]")]
+        sample = [size for _, size, _ in self._entries("0[0-9a-f]")]
         roomy = len(sample) > 500 and 16 * sum(sample) < 0.6e9 * self.limit_gb
-        entries = [] if roomy else list(self.entries())
+        entries = [] if roomy else list(self._entries())
         excess, freed = sum(size for _, size, _ in entries) - 1e9 * self.limit_gb, 0
         for used, size, path in sorted(entries) if excess > 0 else []:
             being_written = path.suffix == ".partial" and time.time() - used < 600

@@ -10,11 +10,11 @@ import attrs
 import numpy as np
 
 from fusionkit.core.state import Array, State
+from fusionkit.core.trials import Trials
 
 if TYPE_CHECKING:
     from fusionkit.core.context import Context
     from fusionkit.core.recording import Recording
-    from fusionkit.core.trials import Trials
 
 T = TypeVar("T")
 

@@ -9,13 +9,13 @@ import attrs
 import numpy as np
 
 from fusionkit.core.components import Classifier, Degradation, Extractor, Learner
+from fusionkit.core.engine import Engine
 from fusionkit.core.errors import blame
 from fusionkit.core.files import file_digest
 from fusionkit.core.keys import digest
 from fusionkit.core.recording import Recording
 from fusionkit.core.state import State, as_state
 from fusionkit.core.store import Shared
-from fusionkit.core.workspace import Engine
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

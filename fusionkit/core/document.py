@@ -7,8 +7,8 @@ from typing import Any
 import attrs
 import tomli
 
+from fusionkit.core.builder import MAX_DEPTH, Place
 from fusionkit.core.errors import FusionkitError
-from fusionkit.core.settings import MAX_DEPTH, Place
 
 MAX_BYTES = 256 * 1024
 

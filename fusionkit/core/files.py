@@ -1,11 +1,11 @@
-"""Writes that never leave half a file, and never replace what is someone else's."""
+"""Checksums, and writes that never leave half a file."""
 
 import functools
 import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -63,21 +63,3 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-
-
-def claim_output(path: Path, mark: bytes | None, inputs: Iterable[Path] = ()) -> None:
-    """Refuses an existing `path`, unless it is no input and starts with fusionkit's `mark`."""
-    if not path.exists():
-        if blocker := next((p for p in path.parents if p.exists() and not p.is_dir()), None):
-            raise FusionkitError(f"Cannot write {path}: {blocker} is a file.")
-        return
-    if any(source.exists() and path.samefile(source) for source in inputs):
-        raise FusionkitError(f"{path} is also an input. Choose another name for the output.")
-    if mark and path.is_file():
-        with path.open("rb") as file:
-            if mark in file.read(1024):
-                return
-    raise FusionkitError(
-        f"{path} already exists, and nothing shows that fusionkit wrote it. "
-        "Choose another name, or remove it."
-    )

@@ -7,12 +7,12 @@ from pathlib import Path
 import attrs
 
 from fusionkit.core.components import Extractor, Table
+from fusionkit.core.engine import Engine
 from fusionkit.core.errors import FusionkitError, blame
 from fusionkit.core.keys import digest
-from fusionkit.core.scoring import Scorer
+from fusionkit.core.scorer import Scorer
 from fusionkit.core.state import State, state_digest
 from fusionkit.core.system import System
-from fusionkit.core.workspace import Engine
 
 
 @attrs.frozen(eq=False)

@@ -6,20 +6,17 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import attrs
 import numpy as np
 
 from fusionkit.core.cache import Memory
-from fusionkit.core.components import Degradation, Extractor
+from fusionkit.core.components import Component, Degradation, Extractor
 from fusionkit.core.errors import FusionkitError, blame
 from fusionkit.core.keys import digest
 from fusionkit.core.state import Array, State, as_state, state_digest
 from fusionkit.core.waveform import FRAME_RATE, LEVEL, active_level, conditioned, resample
-
-if TYPE_CHECKING:
-    from fusionkit.core.store import Store
 
 WORKING_RATE = 16000
 _audio = Memory(megabytes=96, at_least=2)
@@ -40,6 +37,16 @@ class Audio(Protocol):
         """A new float32 array of one channel, and its rate, lowered to `highest_rate`."""
 
 
+class Fitted(Protocol):
+    """Where features, and the states of fitted components, come from."""
+
+    def key(self, component: Component) -> str: ...
+
+    def state(self, component: Component) -> State: ...
+
+    def features(self, extractor: Extractor, recording: Recording) -> State: ...
+
+
 @attrs.frozen(eq=False)
 class Recording:
     id: str
@@ -47,7 +54,7 @@ class Recording:
     speaker: str | None = None
     words: tuple[str, ...] | None = None
     vectors: Mapping[str, Array] = attrs.Factory(dict)
-    store: Store | None = attrs.field(default=None, repr=False)
+    store: Fitted | None = attrs.field(default=None, repr=False)
 
     @cached_property
     def key(self) -> str:
@@ -107,7 +114,7 @@ class Recording:
     def _derived(self, audio: Audio, words: tuple[str, ...] | None) -> Recording:
         return attrs.evolve(self, audio=audio, words=words, vectors={})
 
-    def _store(self) -> Store:
+    def _store(self) -> Fitted:
         if self.store is None:
             raise FusionkitError(f"{self.id} is not part of a run, so it has no features.")
         return self.store

@@ -15,10 +15,11 @@ from fusionkit.core.components import Component, Extractor
 from fusionkit.core.errors import FusionkitError, blame, raise_all
 from fusionkit.core.files import atomic_file, atomic_folder, file_digest, is_vacant, write_text
 from fusionkit.core.keys import digest
+from fusionkit.core.loading import load_system
 from fusionkit.core.model import Model
 from fusionkit.core.registry import Registry
 from fusionkit.core.state import State, as_state, read_state, write_state
-from fusionkit.core.system import System, load_system
+from fusionkit.core.system import System
 
 FORMAT = "fusionkit model"
 FORMAT_VERSION = 1

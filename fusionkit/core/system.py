@@ -1,14 +1,13 @@
-"""A system: components wired together by a TOML file."""
+"""A system: components wired together, and how it decides."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import attrs
 import tomli_w
 
+from fusionkit.core.builder import Place
 from fusionkit.core.components import (
     Classifier,
     Component,
@@ -20,22 +19,19 @@ from fusionkit.core.components import (
     Router,
     setting,
 )
-from fusionkit.core.document import Document
-from fusionkit.core.errors import FusionkitError, blame, raise_all, suggest
-from fusionkit.core.registry import Registry
-from fusionkit.core.settings import NONE, Builder, Place, as_table
+from fusionkit.core.errors import FusionkitError, blame, suggest
+from fusionkit.core.settings import NONE, as_table
 from fusionkit.core.trials import AUDIO_ATTRIBUTES, ENROLMENT, matching
 
 SCHEMA = 1
-RESERVED_LEVELS = ("model", "test", "llr", "decision", "reason", "route", "fused")
-_GROUPS = {
+GROUPS = {
     "extractors": Extractor,
     "degradations": Degradation,
     "classifiers": Classifier,
     "quality": QualityEstimator,
     "rejectors": Rejector,
 }
-_STAGES: dict[str, tuple[Any, str]] = {
+STAGES: dict[str, tuple[Any, str]] = {
     "router": (Router | None, NONE),
     "fuser": (Fuser, "logistic"),
     "calibration": (Fuser | None, "duration"),
@@ -80,12 +76,18 @@ class System:
         measured = [f"{name}.{a}" for name, q in self.quality.items() for a in q.attributes]
         return (*AUDIO_ATTRIBUTES, *measured)
 
+    @property
+    def names(self) -> dict[Component, str]:
+        """The parts that others may refer to by name."""
+        named = (*self.extractors.items(), *self.degradations.items())
+        return {part: name for name, part in named}
+
     def walk(self) -> Iterator[tuple[str, Component]]:
         """Every component in use, by the dotted path that leads to it."""
         for group in ("classifiers", "quality", "rejectors"):
             for name, component in getattr(self, group).items():
                 yield from component.walk(f"{group}.{name}")
-        for stage in _STAGES:
+        for stage in STAGES:
             if component := getattr(self, stage):
                 yield from component.walk(stage)
 
@@ -115,78 +117,15 @@ class System:
 
     def tables(self) -> dict[str, Any]:
         """The system with every setting filled in, as a system file would hold it."""
-        named: dict[Component, str] = {part: name for name, part in self.extractors.items()}
-        named |= {part: name for name, part in self.degradations.items()}
+        named = self.names
         tables: dict[str, Any] = {"schema": SCHEMA, "seed": self.seed}
-        for group in _GROUPS:
+        for group in GROUPS:
             if members := getattr(self, group):
                 tables[group] = {name: as_table(part, named) for name, part in members.items()}
-        for stage in (*_STAGES, "decision"):
+        for stage in (*STAGES, "decision"):
             part = getattr(self, stage)
             tables[stage] = as_table(part, named) if part else {"use": NONE}
         return tables
 
     def toml(self) -> str:
         return tomli_w.dumps(self.tables())
-
-
-def load_system(
-    source: str | Path | Mapping[str, Any],
-    overrides: Iterable[str] = (),
-    registry: Registry | None = None,
-) -> System:
-    """A system from a TOML file, a preset's name or tables. The error lists every mistake."""
-    registry = registry or Registry()
-    if isinstance(source, Mapping):
-        document = Document(_copied(source))
-    elif Path(source).is_file():
-        document = Document.read(Path(source))
-    elif str(source) in registry.presets:
-        document = Document.read(registry.presets[str(source)])
-    else:
-        hint = suggest(str(source), registry.presets)
-        raise FusionkitError(f"'{source}' is neither a file nor a preset. {hint}")
-    document.override(overrides)
-    builder = Builder(document.tables, registry, document.folder_of)
-    system = _assemble(document.tables, builder)
-    raise_all(f"{document.locate(place)}: {text}" for place, text in builder.problems[:50])
-    return system
-
-
-def _copied(tables: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: _copied(v) if isinstance(v, Mapping) else v for key, v in tables.items()}
-
-
-def _assemble(tables: dict[str, Any], builder: Builder) -> System:
-    problems = builder.problems
-    keys = ("schema", "seed", "decision", *_GROUPS, *_STAGES)
-    for key in tables:
-        if key not in keys:
-            problems.append(((key,), f"unknown key '{key}'. {suggest(key, keys)}"))
-    if tables.get("schema", SCHEMA) != SCHEMA:
-        problems.append((("schema",), f"this release reads schema {SCHEMA} only."))
-    if type(seed := tables.get("seed", 0)) is not int or seed < 0:
-        problems.append((("seed",), "expected a whole number, 0 or more."))
-    for group in _GROUPS:
-        if not isinstance(tables.get(group, {}), Mapping):
-            problems.append(((group,), f"expected named tables, such as [{group}.NAME]."))
-            del tables[group]
-    parts: dict[str, Any] = {group: {} for group in _GROUPS}
-    for group, kind in _GROUPS.items():
-        for name, spec in tables.get(group, {}).items():
-            reserved = {"classifiers": RESERVED_LEVELS, "quality": ("audio", "enroll")}
-            if name == "use":
-                problems.append(((group, name), f"give the table a name, as in [{group}.NAME]."))
-            elif not re.fullmatch(r"\w[\w-]*", name) or name in (NONE, *reserved.get(group, ())):
-                message = "choose another name: letters, digits, '_' and '-', and no reserved word."
-                problems.append(((group, name), message))
-            elif built := builder.attempt(kind, spec, (group, name)):
-                parts[group][name] = built
-    for stage, (wanted, default) in _STAGES.items():
-        parts[stage] = builder.attempt(wanted, tables.get(stage, default), (stage,))
-    decision = builder.attempt(Decision, tables.get("decision", {}), ("decision",))
-    system = System(**parts, decision=decision, seed=seed)
-    # Without classifiers the system fuses score files, and a table brings the attributes.
-    if "classifiers" in tables and len(system.quality) == len(tables.get("quality", {})):
-        problems.extend(system.unknown_attributes(system.attributes))
-    return system

@@ -80,6 +80,11 @@ class Trials:
         return self.labels
 
     @property
+    def regular(self) -> Array:
+        """Which trials are not shortened."""
+        return np.ones(len(self), bool) if self.shortened is None else ~self.shortened
+
+    @property
     def attribute_names(self) -> list[str]:
         return [*self.tests.quality, *(ENROLMENT + name for name in self.models.quality)]
 

@@ -41,8 +41,7 @@ class Verdicts:
 
 def fit_back_end(system: System, trials: Trials, *, masked: bool = True) -> State:
     """Everything after the levels. Only the calibration sees `trials.shortened`."""
-    regular = np.ones(len(trials), bool) if trials.shortened is None else ~trials.shortened
-    state = {"fusion": fit_fusion(system, trials.take(regular), masked=masked)}
+    state = {"fusion": fit_fusion(system, trials.take(trials.regular), masked=masked)}
     fused = apply_fusion(system, state["fusion"], trials)
     stage = trials.with_score(fused.llr).take(fused.basis)
     for name, fuser in _stages(system):

@@ -28,25 +28,24 @@ class Comparison:
     quality: Mapping[str, Mapping[str, float | None]]
 
     @classmethod
-    def of(cls, verdicts: Verdicts, row: int = 0) -> "Comparison":
-        trials, llr = verdicts.trials, float(verdicts.llr[row])
+    def of(cls, verdicts: Verdicts) -> "Comparison":
+        """The first trial's."""
+        trials, llr = verdicts.trials, float(verdicts.llr[0])
         shares: dict[str, float] = {}
         if verdicts.contributions is not None and llr:
-            for level, share in zip(
-                trials.levels, verdicts.contributions[row].tolist(), strict=True
-            ):
+            for level, share in zip(trials.levels, verdicts.contributions[0].tolist(), strict=True):
                 shares[level] = shares.get(level, 0.0) + share
             shares["offset and calibration"] = llr - sum(shares.values())
 
         def attributes(side: Side) -> dict[str, float | None]:
-            return {name: finite(values[side.index[row]]) for name, values in side.quality.items()}
+            return {name: finite(values[side.index[0]]) for name, values in side.quality.items()}
 
         return cls(
             llr=llr,
-            decision=verdicts.decisions[row],
-            reason=verdicts.reasons[row],
-            route=int(verdicts.routes[row]),
-            scores=dict(zip(trials.columns, map(finite, trials.scores[row]), strict=True)),
+            decision=verdicts.decisions[0],
+            reason=verdicts.reasons[0],
+            route=int(verdicts.routes[0]),
+            scores=dict(zip(trials.columns, map(finite, trials.scores[0]), strict=True)),
             contributions=shares,
             quality={"known": attributes(trials.models), "questioned": attributes(trials.tests)},
         )

@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 
 from fusionkit.core.errors import FusionkitError
-from fusionkit.core.files import atomic_file, claim_output
+from fusionkit.core.files import atomic_file
 from fusionkit.core.state import Array
 from fusionkit.core.verdicts import Verdicts
+from fusionkit.formats.outputs import claim_output
 
 Form: TypeAlias = Literal["tsv", "kaldi", "nist"]
 _FIRST_COLUMNS = ("model", "test", "llr", "decision", "reason", "route")

@@ -11,7 +11,7 @@ from fusionkit.core.errors import FusionkitError, examples
 from fusionkit.core.state import Array
 from fusionkit.core.trials import Side, Trials
 from fusionkit.formats.joining import rows_in
-from fusionkit.formats.kaldi import read_speakers
+from fusionkit.formats.kaldi_lists import read_speakers
 from fusionkit.formats.layouts import HEADER_WORDS, column_named, header_layout, kind_of
 from fusionkit.formats.tables import TextTable, read_table
 from fusionkit.formats.trial_lists import Id, TrialList, places_of

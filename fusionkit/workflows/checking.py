@@ -9,13 +9,16 @@ import attrs
 from fusionkit.core.components import Component, Table
 from fusionkit.core.data import Corpus
 from fusionkit.core.errors import FusionkitError, examples
+from fusionkit.core.loading import load_system
 from fusionkit.core.recording import Recording
 from fusionkit.core.registry import Registry
-from fusionkit.core.scoring import Scorer
+from fusionkit.core.scorer import Scorer
 from fusionkit.core.settings import as_table
-from fusionkit.core.system import System, load_system
+from fusionkit.core.system import System
 from fusionkit.core.workspace import Workspace
-from fusionkit.formats.kaldi import Reading, read_corpus
+from fusionkit.formats.corpora import read_corpus
+from fusionkit.formats.kaldi_lists import Reading
+from fusionkit.training.levels import NO_LEVEL
 from fusionkit.workflows.experiment import reading_for
 
 
@@ -44,7 +47,7 @@ def check(
         found.problems.extend(loaded.unmet_needs())
         reading = reading_for(loaded, reading)
         if corpus and not loaded.classifiers:
-            found.problems.append("The system has no level. Add a [classifiers.NAME] table.")
+            found.problems.append(NO_LEVEL)
     except FusionkitError as error:
         found.problems.extend(str(error).splitlines())
     if corpus:
@@ -58,9 +61,7 @@ def check(
 
 
 def _assembled(system: System) -> Table:
-    names: dict[Component, str] = {part: name for name, part in system.extractors.items()}
-    names |= {part: name for name, part in system.degradations.items()}
-    rows: dict[Component, list[str]] = {}
+    names, rows = system.names, dict[Component, list[str]]()
     for path, part in system.walk():
         if part not in rows:
             settings = as_table(part, names)

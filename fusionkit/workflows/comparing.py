@@ -6,14 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from fusionkit.core.data import Data
+from fusionkit.core.engine import Engine
 from fusionkit.core.errors import FusionkitError
 from fusionkit.core.files import file_digest
 from fusionkit.core.model import Model
 from fusionkit.core.recording import Recording
-from fusionkit.core.scoring import Enrolled, Scorer, score_speakers
+from fusionkit.core.scorer import Enrolled, Scorer
+from fusionkit.core.scoring import score_speakers
 from fusionkit.core.system import Decision
 from fusionkit.core.verdicts import Verdicts, judge
-from fusionkit.core.workspace import IN_PROCESS, Engine, Workspace
+from fusionkit.core.workspace import IN_PROCESS, Workspace
 from fusionkit.evaluation.comparison import Comparison, finite
 from fusionkit.formats.audio import AudioInput, EncodedAudio, recording_of
 from fusionkit.workflows.inputs import ModelInput, as_model

@@ -12,14 +12,17 @@ import soundfile
 from fusionkit.core.components import Degradation
 from fusionkit.core.context import Context
 from fusionkit.core.errors import FusionkitError, UnusableAudioError
-from fusionkit.core.files import atomic_file, atomic_folder, claim_output
+from fusionkit.core.files import atomic_file, atomic_folder
+from fusionkit.core.loading import load_system
 from fusionkit.core.recording import Recording, degrade_with
 from fusionkit.core.registry import Registry
 from fusionkit.core.store import Store
-from fusionkit.core.system import load_system
 from fusionkit.core.workspace import Workspace
 from fusionkit.formats.audio import recording_of
-from fusionkit.formats.kaldi import Reading, read_data, read_noise
+from fusionkit.formats.corpora import read_noise
+from fusionkit.formats.kaldi import read_data
+from fusionkit.formats.kaldi_lists import Reading
+from fusionkit.formats.outputs import claim_output
 
 _MARK = "fusionkit degrade"
 _LISTS = ("utt2spk", "spk2utt", "spk2gender", "enroll", "trials", "trials.gz", "conditions.tsv")

@@ -4,9 +4,9 @@ import logging
 from pathlib import Path
 
 from fusionkit.core.files import atomic_folder
-from fusionkit.core.system import load_system
+from fusionkit.core.loading import load_system
 from fusionkit.core.workspace import Workspace
-from fusionkit.workflows.experiment import Run, run
+from fusionkit.workflows.running import Run, run
 
 # The preset, scaled down to twenty minutes of background.
 OVERRIDES = (

@@ -77,14 +77,15 @@ def evaluate(
     evaluation = attrs.evolve(evaluation, notes=[*found.notes, *notes])
     if report or plots:
         from fusionkit.reports import pages
+        from fusionkit.reports.evaluation import evaluation_page, evaluation_plots
 
-        drawn = pages.evaluation_plots(evaluation)
+        drawn = evaluation_plots(evaluation)
         if plots:
             pages.save_plots(drawn, Path(plots), plot_format)
         if report:
             sources = {str(path): f"SHA-256 {file_digest(path)}" for path in inputs}
             title = f"Evaluation of {', '.join(trials.columns)}"
-            page = pages.evaluation_page(evaluation, drawn, title=title, sources=sources)
+            page = evaluation_page(evaluation, drawn, title=title, sources=sources)
             pages.write_report(Path(report), page)
     return evaluation
 

@@ -1,35 +1,27 @@
-"""Training, scoring and the two together."""
+"""Training on a corpus, and scoring a data folder."""
 
-import json
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
-import numpy as np
 
-from fusionkit.core.components import Table
 from fusionkit.core.data import Corpus, Data
+from fusionkit.core.engine import Engine
 from fusionkit.core.errors import FusionkitError, examples, raise_all
-from fusionkit.core.files import claim_output, write_text
-from fusionkit.core.keys import digest
 from fusionkit.core.model import Model
 from fusionkit.core.scoring import score_data
 from fusionkit.core.storage import claim_model_folder, save_model
-from fusionkit.core.system import System, load_system
-from fusionkit.core.training import fit_levels, with_back_end
-from fusionkit.core.trials import Trials, has_both
-from fusionkit.core.verdicts import Verdicts, fit_back_end, judge
-from fusionkit.core.workspace import Engine, Workspace
-from fusionkit.evaluation.analyses import analysis_tables
-from fusionkit.evaluation.summary import Evaluation, summarise
-from fusionkit.formats.kaldi import Reading, read_corpus, read_data
+from fusionkit.core.system import System
+from fusionkit.core.verdicts import Verdicts, judge
+from fusionkit.core.workspace import Workspace
+from fusionkit.formats.corpora import read_corpus
+from fusionkit.formats.kaldi import read_data
+from fusionkit.formats.kaldi_lists import Reading
 from fusionkit.formats.results import claim_scores, write_scores
-from fusionkit.formats.side_tables import read_conditions
-from fusionkit.formats.trial_lists import TrialList
+from fusionkit.training.back_end import with_back_end
+from fusionkit.training.levels import fit_levels
 from fusionkit.workflows.inputs import ModelInput, SystemInput, as_model, as_system
 
-_METRICS_MARK = b'{\n "fused": {\n  "trials":'
 log = logging.getLogger(__name__)
 
 
@@ -82,118 +74,16 @@ def score(
     if not len(data.pairs):
         raise FusionkitError(f"{data.name} has no `trials` list, so there is nothing to score.")
     with (workspace or Workspace()).open() as engine:
-        verdicts = _verdicts(engine, model, data)
+        verdicts = verdicts_on(engine, model, data)
     if out:
         write_scores(verdicts, out)
     return verdicts
 
 
-def _verdicts(engine: Engine, model: Model, data: Data, *, explain: bool = False) -> Verdicts:
+def verdicts_on(engine: Engine, model: Model, data: Data, *, explain: bool = False) -> Verdicts:
     trials = score_data(engine, model.scorer(engine), data)
     for side, role in ((trials.tests, "tests"), (trials.models, "enrolments")):
         assert side.problems is not None
         if bad := [f"{id} ({why})" for id, why in zip(side.ids, side.problems, strict=True) if why]:
             log.warning("%d of the %s are unusable: %s", len(bad), role, examples(bad, 3))
     return judge(model.system, model.back_end, trials, explain=explain)
-
-
-@attrs.frozen(eq=False)
-class Run:
-    """`evaluation` has `fused` and then each level. `tables` describe the system at work."""
-
-    model: Model
-    verdicts: Verdicts
-    evaluation: Evaluation
-    tables: Sequence[Table]
-
-
-def run(
-    system: SystemInput,
-    corpus: Corpus | str | Path,
-    out: str | Path | None = None,
-    *,
-    workspace: Workspace | None = None,
-    reading: Reading | None = None,
-    title: str = "Speaker verification",
-    plots: str | None = None,
-) -> Run:
-    """Trains, scores eval and evaluates. `plots`, `svg` or `png`, also saves each plot in `out`."""
-    from fusionkit.reports import pages
-
-    system = as_system(system)
-    if folder := Path(out) if out else None:
-        claim_model_folder(folder / "model")
-        claim_scores(folder / "scores.tsv")
-        claim_output(folder / "metrics.json", _METRICS_MARK)
-        pages.claim_report(folder / "report.html")
-    corpus = as_corpus(corpus, system, reading)
-    raise_all(corpus.problems())
-    if not corpus.eval or corpus.eval.labels is None or not has_both(corpus.eval.labels):
-        raise FusionkitError(
-            "`run` needs eval/ with target and nontarget trials. Without, use `train` and `score`."
-        )
-    conditions = _conditions(corpus.eval)
-    with (workspace or Workspace()).open() as engine:
-        model, dev = fit_levels(engine, system, corpus)
-        model = with_back_end(engine, model, dev)
-        verdicts = _verdicts(engine, model, corpus.eval, explain=True)
-    trials, threshold = verdicts.trials, system.decision.threshold
-    evaluation = summarise(
-        {"fused": verdicts.llr} | calibrated_levels(dev, trials),
-        trials.targets,
-        speakers=trials.speakers(),
-        conditions=conditions,
-        signs={"fused": verdicts.signs},
-    )
-    result = Run(
-        model, verdicts, evaluation, [*analysis_tables(verdicts, threshold), *model.describe()]
-    )
-    if folder:
-        drawn = pages.evaluation_plots(evaluation, verdicts, threshold)
-        sources = {"model": model.id} | {
-            name: _described(getattr(corpus, name)) for name in ("background", "dev", "eval")
-        }
-        page = pages.evaluation_page(
-            evaluation,
-            drawn,
-            title=title,
-            sources=sources,
-            tables=result.tables,
-            system=system.toml(),
-        )
-        save_model(model, folder / "model")
-        write_scores(verdicts, folder / "scores.tsv")
-        write_text(folder / "metrics.json", json.dumps(evaluation.as_json(), indent=1) + "\n")
-        pages.write_report(folder / "report.html", page)
-        if plots:
-            pages.save_plots(drawn, folder / "plots", plots)
-    return result
-
-
-def calibrated_levels(dev: Trials, trials: Trials) -> dict[str, np.ndarray]:
-    """Each level alone, through a logistic calibration on dev. No evidence is an LLR of 0."""
-    plain = load_system({"calibration": "none"})
-    dev = dev if dev.shortened is None else dev.take(~dev.shortened)
-    llrs = {}
-    for level in dict.fromkeys(trials.levels):
-        own = dev.with_levels([level])
-        llrs[level] = np.zeros(len(trials))
-        if has_both(own.targets[np.isfinite(own.scores).all(1)]):
-            llrs[level] = judge(plain, fit_back_end(plain, own), trials.with_levels([level])).llr
-    return llrs
-
-
-def _conditions(data: Data) -> tuple[list[str], np.ndarray] | None:
-    if not (path := Path(data.name) / "conditions.tsv").is_file():
-        return None
-    ids = [(name,) for name in data.models], [(test.id,) for test in data.tests]
-    return read_conditions(path, TrialList(Path(data.name) / "trials", *ids, data.pairs), None)  # type: ignore[arg-type]
-
-
-def _described(data: Data) -> str:
-    speakers = {recording.speaker for recording in data.recordings}
-    content = digest(sorted(recording.key for recording in data.recordings))
-    return (
-        f"{data.name}: {len(data.recordings):,} recordings, {len(speakers - {None}):,} speakers, "
-        f"{len(data.pairs):,} trials; content {content}"
-    )

@@ -9,17 +9,17 @@ import attrs
 import numpy as np
 
 from fusionkit.core.errors import FusionkitError, examples, raise_all
+from fusionkit.core.loading import load_system
 from fusionkit.core.model import Model
 from fusionkit.core.state import as_state
 from fusionkit.core.storage import claim_model_folder, save_model
-from fusionkit.core.system import load_system
-from fusionkit.core.training import cross_validate
 from fusionkit.core.trials import ENROLMENT, Trials, has_both
 from fusionkit.core.verdicts import Verdicts, fit_back_end, judge
 from fusionkit.evaluation.summary import Evaluation, summarise
 from fusionkit.formats.joining import ScoreOptions, read_scores
 from fusionkit.formats.results import Form, claim_scores, write_scores
 from fusionkit.formats.side_tables import with_quality, with_speakers
+from fusionkit.training.back_end import FOLDS, cross_validate
 from fusionkit.workflows.evaluating import labelled_scores
 from fusionkit.workflows.inputs import ModelInput, SystemInput, as_model, as_system
 
@@ -95,7 +95,7 @@ def train_fusion(
 
 def _foldable(trials: Trials, speakers_given: bool) -> tuple[Trials, str]:
     """Trials that can be split into folds, and a sentence on how they are."""
-    if trials.folds(4):
+    if trials.folds(FOLDS):
         if speakers_given:
             return trials, "Folds are speaker-disjoint."
         return trials, (

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from fusionkit.core.loading import load_system
 from fusionkit.core.model import Model
 from fusionkit.core.storage import load_model
-from fusionkit.core.system import System, load_system
+from fusionkit.core.system import System
 
 SystemInput: TypeAlias = System | str | Path | Mapping[str, Any]
 ModelInput: TypeAlias = Model | str | Path

@@ -15,7 +15,7 @@ from fusionkit.core.components import Table
 from fusionkit.core.errors import FusionkitError, examples
 from fusionkit.core.files import atomic_folder, file_digest
 from fusionkit.formats.audio import channel_number
-from fusionkit.formats.kaldi import audio_files
+from fusionkit.formats.corpora import audio_files
 from fusionkit.formats.text import decoded, read_lines, read_rows
 
 _TRUSTED_SPEAKERS, _TRUSTED_TARGETS = 20, 300

@@ -8,8 +8,8 @@ from string import Template
 
 from fusionkit.core.errors import FusionkitError
 from fusionkit.core.files import atomic_folder
+from fusionkit.core.loading import RESERVED_LEVELS
 from fusionkit.core.registry import Registry
-from fusionkit.core.system import RESERVED_LEVELS
 
 _FILES = {
     "pyproject.toml": "pyproject.toml",

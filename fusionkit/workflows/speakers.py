@@ -10,7 +10,7 @@ import numpy as np
 
 from fusionkit.core.errors import FusionkitError, raise_all
 from fusionkit.core.recording import Recording
-from fusionkit.core.scoring import Enrolled
+from fusionkit.core.scorer import Enrolled
 from fusionkit.core.state import State
 from fusionkit.core.store import Store
 from fusionkit.core.system import Decision

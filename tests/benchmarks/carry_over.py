@@ -4,12 +4,22 @@ from types import SimpleNamespace
 
 import attrs
 import numpy as np
-from common import Compared, arguments, back_end, conditions_of, table, tables_of, verdicts_of
+from common import (
+    Compared,
+    arguments,
+    back_end,
+    condition_by_id,
+    conditions_of,
+    table,
+    tables_of,
+    verdicts_of,
+)
 from robust import NETWORK, QUALITY, network_settings
 
 import fusionkit
-from fusionkit.core.training import FOLDS, fit_levels
 from fusionkit.core.trials import Trials
+from fusionkit.training.back_end import FOLDS
+from fusionkit.training.levels import fit_levels
 from fusionkit_plugins.degradations.chain import Chain
 
 # The track's conditions, and the place of the like step in the preset's chain.
@@ -56,9 +66,7 @@ def main():
         "conditions": {"use": "conditions", "augmentation": "varied"},
     }
     del tables["quality"]["speech"], tables["rejectors"]
-    kind_of = dict(
-        line.split("\t")[:2] for line in (track / "dev" / "conditions.tsv").read_text().splitlines()
-    )
+    kind_of = condition_by_id(track / "dev")
 
     def dev_trials(step, banned):
         tables["degradations"]["varied"] |= {"use": "chain-without", "left_out": step}

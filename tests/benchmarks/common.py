@@ -9,11 +9,12 @@ import numpy as np
 
 import fusionkit
 from fusionkit.core.scoring import score_data
-from fusionkit.core.training import cross_validate, fit_levels
 from fusionkit.core.verdicts import fit_back_end, judge
 from fusionkit.evaluation.bootstrap import bootstrap, central
 from fusionkit.evaluation.summary import shown
 from fusionkit.reports.terminal import formatted
+from fusionkit.training.back_end import cross_validate
+from fusionkit.training.levels import fit_levels
 
 
 def arguments(description, **extra):
@@ -75,9 +76,13 @@ def parts_table(title, steps, others, dev, trials, first=None):
     table(title, ["system", "dev's Cllr", "EER", "Cllr", "cut in Cllr"], rows)
 
 
-def conditions_of(folder, side):
+def condition_by_id(folder):
     lines = (folder / "conditions.tsv").read_text().splitlines()
-    known = dict(line.split("\t")[:2] for line in lines)
+    return dict(line.split("\t")[:2] for line in lines)
+
+
+def conditions_of(folder, side):
+    known = condition_by_id(folder)
     return np.array([known[id] for id in side.ids])[side.index]
 
 

@@ -17,6 +17,17 @@ def best_of(work, repeats=3):
     return min(times)
 
 
+@contextlib.contextmanager
+def on_cores(count):
+    """Processes started meanwhile get only this many cores, for their threads too."""
+    cores = psutil.Process().cpu_affinity()
+    psutil.Process().cpu_affinity(cores[:count])
+    try:
+        yield
+    finally:
+        psutil.Process().cpu_affinity(cores)
+
+
 def process(*command, **options):
     """Seconds, the peak resident gigabytes of it and its children together, and its output."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:

@@ -6,7 +6,7 @@ from common import Compared, arguments, back_end, cut, table, tables_of, verdict
 
 import fusionkit
 from fusionkit.core.scoring import score_data
-from fusionkit.core.training import fit_levels
+from fusionkit.training.levels import fit_levels
 
 SETS = {"clean": "eval", "30 dB": "eval-white30", "20 dB": "eval-white20", "10 dB": "eval-white10"}
 VARIED_IL = {

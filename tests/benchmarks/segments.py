@@ -7,7 +7,7 @@ from multistream import VARIED_IL
 from robust import NETWORK, network_settings
 
 import fusionkit
-from fusionkit.core.training import fit_levels
+from fusionkit.training.levels import fit_levels
 
 if __name__ == "__main__":
     given, rows = arguments(__doc__, network=NETWORK), []

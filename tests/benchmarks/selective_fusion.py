@@ -9,7 +9,7 @@ from fusionkit.core.fusion import apply_fusion, fit_fusion
 from fusionkit.core.verdicts import fit_back_end
 from fusionkit.evaluation.analyses import analysis_tables
 from fusionkit.evaluation.bootstrap import bootstrap, central
-from fusionkit.workflows.searching import Choice, search_trials, searcher_for
+from fusionkit.training.search import Choice, search_trials, searcher_for
 
 TARGET_SHARE, SEEDS = 0.37, 10
 FIGURES = ("eer", "cllr", "loss")

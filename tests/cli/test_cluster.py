@@ -89,8 +89,8 @@ def test_scores_equal_a_local_run_although_a_worker_is_killed(
 
 def test_state_does_not_travel_with_tasks(model, tmp_path):
     import fusionkit
+    from fusionkit.core.engine import _packed
     from fusionkit.core.state import size_in_bytes
-    from fusionkit.core.workspace import _packed
 
     with fusionkit.Workspace(cache=tmp_path, jobs=2).open() as engine:
         _, task = _packed(model.scorer(engine).score, [])

@@ -38,7 +38,7 @@ def test_pickle_is_neither_written_nor_read(tmp_path):
 def test_a_damaged_entry_is_recomputed(tmp_path, place):
     cache, value = Cache(tmp_path, 1), {"a": np.arange(1000.0)}
     cache.fetch(KEY, lambda: value)
-    [(_, _, path)] = cache.entries()
+    [(_, _, path)] = cache._entries()
     content = bytearray(path.read_bytes())
     if place is None:
         del content[4000:]
@@ -55,7 +55,7 @@ def test_trimming_removes_the_longest_unused_and_nothing_foreign(tmp_path):
         Cache(tmp_path, 1).fetch(key := f"ab{age:038}", lambda: {"a": np.zeros(10_000)})
         os.utime(tmp_path / "ab" / f"{key}.npz", (1000 - age, 1000 - age))
     Cache(tmp_path, 100e-6).trim()
-    assert [path.stem[-1] for _, _, path in Cache(tmp_path, 1).entries()] == ["0"]
+    assert [path.stem[-1] for _, _, path in Cache(tmp_path, 1)._entries()] == ["0"]
     Cache(tmp_path, 0).trim()
     assert sorted(p for p in tmp_path.rglob("*") if p.is_file()) == foreign
 

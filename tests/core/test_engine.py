@@ -218,7 +218,7 @@ class Remembers(fusionkit.Classifier):
         return [(a in state["seen"]) + (b in state["seen"]) for a, b in sides]
 fusionkit_components = fusionkit.provides(Remembers)
 """
-    from fusionkit.core.training import fit_levels
+    from fusionkit.training.levels import fit_levels
 
     registry = fusionkit.Registry([write(tmp_path / "r.py", source)])
     system = fusionkit.load_system({"classifiers": {"r": "remembers"}}, registry=registry)

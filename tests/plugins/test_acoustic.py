@@ -8,7 +8,7 @@ from sklearn.mixture import GaussianMixture
 from fusionkit import score_with
 from fusionkit.testing import example_recording
 from fusionkit_plugins.common import mixtures
-from support import component, features, fitted, harmonic
+from support import component, features, fitted, frame_llrs, harmonic
 
 BACKGROUND = [example_recording(speaker, take) for speaker in range(8) for take in range(2)]
 
@@ -120,7 +120,7 @@ def test_map_adaptation_and_both_scorings_equal_their_definitions():
     )
     ratios = logsumexp(logs(means, frames), 1) - logsumexp(logs(state["means"], frames), 1)
     model, pair = level.enroll(state, enrolment), np.zeros((1, 2), int)
-    np.testing.assert_allclose(level.frame_llrs(state, [model], probe)[:, 0], ratios, atol=2e-3)
+    np.testing.assert_allclose(frame_llrs(level, state, model, probe), ratios, atol=2e-3)
     assert score_with(level, state, [model], [probe], pair)[0, 0] == pytest.approx(
         ratios.mean(), abs=1e-4
     )

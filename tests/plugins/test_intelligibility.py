@@ -14,7 +14,7 @@ from fusionkit.testing import example_recording
 from fusionkit_plugins.common import auditory
 from fusionkit_plugins.extractors import amr_vad
 from fusionkit_plugins.extractors.streams import cluster_borders
-from support import component, fitted
+from support import component, fitted, frame_llrs
 
 BACKGROUND = [example_recording(speaker, -speaker % 3) for speaker in range(12)]
 
@@ -27,6 +27,16 @@ def direct_spectrogram(samples):
         rectified = np.maximum(fftconvolve(samples, impulse)[: len(samples)], 0)
         rows.append(lfilter([1 - pole], [1, -pole], rectified)[63::64])
     return np.array(rows).T
+
+
+def spectrogram_of(samples):
+    """What the fast model feeds to its cortical filters, which it never forms itself."""
+    hop, parts = auditory.HOP_FRAMES, []
+    for chunk, count in auditory._chunks(samples, auditory.block_count(samples) + 1):
+        inputs = auditory._frame_inputs(chunk)
+        integrated = np.fft.ifft(np.fft.fft(inputs) * auditory._leak(inputs.shape[1])).real
+        parts.append(integrated[:, auditory._MARGIN_HOPS * hop :][:, : count * hop].T)
+    return np.concatenate(parts)
 
 
 def direct_blocks(spectrogram):
@@ -51,7 +61,7 @@ def test_the_fast_model_agrees_with_the_direct_one_across_chunks(take):
         : 136 * 1024
     ]
     slow = direct_spectrogram(samples)
-    assert np.corrcoef(auditory.auditory_spectrogram(samples).ravel(), slow.ravel())[0, 1] > 0.98
+    assert np.corrcoef(spectrogram_of(samples).ravel(), slow.ravel())[0, 1] > 0.98
     fast, direct = (
         np.concatenate(list(auditory.cortical_blocks(samples)))[8:-8],
         direct_blocks(slow)[8:-8],
@@ -129,7 +139,7 @@ def test_multistream_weighs_each_streams_mean_frame_llr():
         bind(example_recording(21, 3)),
     )
     found = probe.features(level.streams)
-    ratios = level.inner.frame_llrs(state, [model], probe)[:, 0]
+    ratios = frame_llrs(level.inner, state, model, probe)
     members = [found["stream"] == stream for stream in range(5)]
     assert np.all(np.diff([found["value"][mask].mean() for mask in members]) < 0)
     weights = np.array([0.45, 0.25, 0.15, 0.10, 0.05]) * [mask.sum() >= 25 for mask in members]

@@ -8,7 +8,7 @@ import pytest
 import fusionkit
 from fusionkit.core.workspace import IN_PROCESS
 from fusionkit.testing import example_trials
-from fusionkit.workflows.searching import search_trials, searcher_for
+from fusionkit.training.search import search_trials, searcher_for
 from support import SMALL_SYSTEM, write
 
 

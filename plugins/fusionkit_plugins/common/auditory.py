@@ -155,13 +155,3 @@ def cortical_blocks(samples: Array) -> Iterator[Array]:
     for chunk, count in _chunks(samples, block_count(samples)):
         hops = cortical_hops(_frame_inputs(chunk))[_MARGIN_HOPS : _MARGIN_HOPS + count + 1]
         yield (hops[:-1] + hops[1:]) / 2
-
-
-def auditory_spectrogram(samples: Array) -> Array:
-    """Frames × channels, every 8 ms."""
-    parts = []
-    for chunk, count in _chunks(samples, block_count(samples) + 1):
-        inputs = _frame_inputs(chunk)
-        integrated = scipy.fft.ifft(scipy.fft.fft(inputs) * _leak(inputs.shape[1])).real
-        parts.append(integrated[:, _MARGIN_HOPS * HOP_FRAMES :][:, : count * HOP_FRAMES].T)
-    return np.concatenate(parts)

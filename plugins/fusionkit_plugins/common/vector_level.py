@@ -69,16 +69,18 @@ def gathered(
 ) -> tuple[Array, Array]:
     """The vectors that exist, at unit length, and which recordings have one."""
     vectors, present = np.empty((0, 0), np.float32), np.zeros(len(recordings), bool)
+    count = 0
     for number, found in enumerate(context.features(extractor, recordings)):
         if "vector" in found:
             if not vectors.size:
                 vectors = np.empty((len(recordings), len(found["vector"])), np.float32)
-            vectors[present.sum()], present[number] = unit(found["vector"]), True
-    if present.sum() < 2:
+            vectors[count], present[number] = unit(found["vector"]), True
+            count += 1
+    if count < 2:
         raise FusionkitError(
             f"'{extractor.name}' found no vectors in the background to learn from."
         )
-    return vectors[: present.sum()], present
+    return vectors[:count], present
 
 
 def shrunk_covariance(rows: Array, shrinkage: float) -> Array:

@@ -50,14 +50,11 @@ class Ubm(Aligner):
         if self.components > _FIRST_RUNG:
             # The smaller model is a node of its own, so one ladder serves every resolution.
             mixture = context.state(attrs.evolve(self, components=self.components // 2))
-        starts = range(0, len(frames), _SHARD_FRAMES)
-        shards = [context.share({"frames": frames[at : at + _SHARD_FRAMES]}) for at in starts]
+        shards = sharded(context, frames)
         while len(mixture["weights"]) < self.components:
             mixture = mixtures.split(mixture, context.rng)
-            chunk = max(1, _CELLS_PER_TASK // (_SHARD_FRAMES * len(mixture["weights"])))
             for _ in range(self.iterations):
-                sums = np.sum(list(context.map(partial(_sums, mixture), shards, chunk)), axis=0)
-                mixture = mixtures.maximisation(sums, mixture, self.variance_floor * variance)
+                mixture = stepped(context, mixture, shards, self.variance_floor * variance)
         return mixture
 
     def _training_frames(self, context: Context) -> Array:
@@ -82,6 +79,18 @@ class Ubm(Aligner):
 def _sample(extractor: Extractor, quota: int, recording: Recording) -> Array:
     frames = recording.features(extractor)["frames"]
     return np.asarray(frames[np.linspace(0, len(frames) - 1, min(quota, len(frames))).astype(int)])
+
+
+def sharded(context: Context, frames: Array) -> list[Shared]:
+    starts = range(0, len(frames), _SHARD_FRAMES)
+    return [context.share({"frames": frames[at : at + _SHARD_FRAMES]}) for at in starts]
+
+
+def stepped(context: Context, mixture: State, shards: list[Shared], floor: Array) -> State:
+    """The mixture after one EM pass."""
+    chunk = max(1, _CELLS_PER_TASK // (_SHARD_FRAMES * len(mixture["weights"])))
+    sums = np.sum(list(context.map(partial(_sums, mixture), shards, chunk)), axis=0)
+    return mixtures.maximisation(sums, mixture, floor)
 
 
 def _sums(mixture: State, shard: Shared) -> Array:

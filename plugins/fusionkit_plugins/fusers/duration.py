@@ -18,12 +18,8 @@ class Duration(Fuser):
     name = "duration"
 
     def fit(self, trials: Trials, weights: Array) -> State:
-        short = trials.shortened
-        if (
-            short is None
-            or short.all()
-            or min(np.bincount(trials.targets[short], minlength=2)) < _MIN_TARGETS
-        ):
+        short = ~trials.regular
+        if short.all() or min(np.bincount(trials.targets[short], minlength=2)) < _MIN_TARGETS:
             return {}
         amounts = np.nan_to_num(trials.quality(_AMOUNTS), nan=1.0)
         state = {"usual": np.percentile(amounts[~short], 10, axis=0), "most": np.inf}

@@ -66,11 +66,6 @@ class Gmm(SummaryClassifier):
                 scores[np.ix_(some, members)] = totals[members].T / lengths[members]
         return np.asarray(scores[pairs[:, 0], pairs[:, 1]])
 
-    def frame_llrs(self, state: State, models: Sequence[State], recording: Recording) -> Array:
-        """Frames × models, for the frames in `recording.features(self.ubm)["time"]`."""
-        blocks = [ratios for _, ratios in self._blocks(state, models, [recording])]
-        return np.concatenate([np.empty((0, len(models)), np.float32), *blocks])
-
     def _blocks(
         self, state: State, models: Sequence[State], recordings: Sequence[Recording]
     ) -> Iterator[tuple[int, Array]]:

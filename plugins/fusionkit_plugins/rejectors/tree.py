@@ -26,7 +26,7 @@ class Tree(Rejector):
     def fit(self, trials: Trials) -> State:
         from sklearn.tree import DecisionTreeClassifier
 
-        trials = trials if trials.shortened is None else trials.take(~trials.shortened)
+        trials = trials.take(trials.regular)
         names = trials.named(self.attributes)
         first, margins = _margins(trials)
         values = trials.take(first).quality(names)

@@ -1,18 +1,13 @@
-"""fusionkit beside other libraries, on the same data and one core, in one run.
-
-It needs librosa, praat-parselmouth and pandas. naplib and bob.learn.em pin older libraries, so each
-is given as the Python of an environment of its own.
-"""
+"""fusionkit beside other libraries, on the same data and the same cores."""
 
 import os
 import sys
-import tempfile
 import warnings
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import polars as pl
-from common import arguments, table
+from common import condition_by_id, table
 from measuring import best_of, fusionkit_command, process
 from threadpoolctl import threadpool_limits
 
@@ -20,6 +15,7 @@ import fusionkit
 from fusionkit.core.context import Context
 from fusionkit.core.workspace import IN_PROCESS
 from fusionkit_plugins.common import mixtures
+from fusionkit_plugins.extractors.ubm import sharded, stepped
 
 PEER = """
 import sys, time, warnings, numpy as np
@@ -69,10 +65,7 @@ def front_ends(given, folder, context):
     import parselmouth
 
     clean = fusionkit.read_data(given.bench / "wild" / "eval").models.values()
-    kinds = dict(
-        line.split("\t")[:2]
-        for line in (given.bench / "wild/eval/conditions.tsv").read_text().splitlines()
-    )
+    kinds = condition_by_id(given.bench / "wild" / "eval")
     clips = [members[0].samples(8000) for members in clean if kinds[members[0].id] == "clean"][:40]
     named = {"mfcc": "mfcc", "pitch": "pitch", "il": {"use": "intelligibility", "minutes": 60}}
     mfcc, pitch, il = fusionkit.load_system({"extractors": named}).extractors.values()
@@ -115,20 +108,14 @@ def front_ends(given, folder, context):
         )
 
 
-def gaussians(given, folder, context, dev):
+def em_pass(ubm, frames, cores):
+    """Our seconds, scikit-learn's, and the mean log-likelihood that each then reaches."""
     from sklearn.mixture import GaussianMixture
 
-    level = fusionkit.load_system("gmm-ubm", ["classifiers.acoustic.scoring=linear"]).classifiers[
-        "acoustic"
-    ]
-    ubm, bind = context.state(level), context.engine.store.bound
-
-    def frames_of(recordings):
-        return np.concatenate([bind(r).features(level.ubm.frames)["frames"] for r in recordings])
-
-    frames = frames_of(dev.recordings[:80])[:100_000]
-    stepped = mixtures.maximisation(mixtures.expectation(ubm, frames)[1], ubm, 1e-6)
-    ours = best_of(lambda: mixtures.maximisation(mixtures.expectation(ubm, frames)[1], ubm, 1e-6))
+    with fusionkit.Workspace(cache=None, jobs=cores).open() as engine:
+        context = Context(engine, [])
+        step = partial(stepped, context, ubm, sharded(context, frames), np.array(1e-6))
+        ours, reached = best_of(step, 10), step()
     start = {
         "weights_init": ubm["weights"],
         "means_init": ubm["means"],
@@ -137,55 +124,47 @@ def gaussians(given, folder, context, dev):
     fits = [
         GaussianMixture(512, covariance_type="diag", max_iter=n, tol=0, **start) for n in (1, 3)
     ]
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(cores):
         # The difference leaves out what `fit` spends before and after its passes.
-        once, thrice = (best_of(lambda fit=fit: fit.fit(frames), 2) for fit in fits)
+        once, thrice = (best_of(partial(fit.fit, frames), 2) for fit in fits)
     judge = GaussianMixture(512, covariance_type="diag")
-    judge.weights_, judge.means_ = stepped["weights"], stepped["means"]
-    judge.precisions_cholesky_ = stepped["variances"] ** -0.5
-    reached = judge.score(frames), fits[0].score(frames)
-    yield row(
-        "One EM pass",
-        "scikit-learn",
-        (thrice - once) / 2,
-        ours,
-        "log-likelihoods {:.4f} and {:.4f}".format(*reached),
-    )
+    judge.weights_, judge.means_ = reached["weights"], reached["means"]
+    judge.precisions_cholesky_ = reached["variances"] ** -0.5
+    return ours, (thrice - once) / 2, (judge.score(frames), fits[0].score(frames))
+
+
+def gaussians(given, folder, context, dev):
+    system = fusionkit.load_system("gmm-ubm", ["classifiers.acoustic.scoring=linear"])
+    level, bind = system.classifiers["acoustic"], context.engine.store.bound
+    ubm = context.state(level)
+
+    def frames_of(recordings):
+        return np.concatenate([bind(r).features(level.ubm.frames)["frames"] for r in recordings])
+
+    frames = frames_of(dev.recordings[:80])[:100_000]
+    for cores in (2, 1):
+        ours, theirs, reached = em_pass(ubm, frames, cores)
+        note = "log-likelihoods {:.4f} and {:.4f}".format(*reached)
+        yield row(f"One EM pass, cores: {cores}", "scikit-learn", theirs, ours, note)
     if not given.bob:
         return
-    yield row(
-        "One EM pass",
-        "bob.learn.em",
-        elsewhere(given.bob, folder, BOB, "ubm.acc_stats(data['x'])", x=frames, **ubm),
-        ours,
-    )
-    models, tests = (
-        [frames_of(members) for members in list(dev.models.values())[:5]],
-        [frames_of([t]) for t in dev.tests[:40]],
-    )
-    arrays = {f"model{n}": x for n, x in enumerate(models)} | {
-        f"test{n}": x for n, x in enumerate(tests)
-    }
-    enrolments, probes = (
-        [[*map(bind, m)] for m in list(dev.models.values())[:5]],
-        [*map(bind, dev.tests[:40])],
-    )
+    theirs = elsewhere(given.bob, folder, BOB, "ubm.acc_stats(data['x'])", x=frames, **ubm)
+    yield row("One EM pass", "bob.learn.em", theirs, ours)
+    enrolments = [[*map(bind, members)] for members in list(dev.models.values())[:5]]
+    probes = [*map(bind, dev.tests[:40])]
+    arrays = {f"model{n}": frames_of(members) for n, members in enumerate(enrolments)}
+    arrays |= {f"test{n}": frames_of([probe]) for n, probe in enumerate(probes)}
 
     def enrol_and_score():
         # Alignments are remembered between calls, so their cost is added by making them again.
-        for part in (*models, *tests):
+        for part in arrays.values():
             mixtures.align(ubm, part, level.ubm.top)
         enrolled = [level.enroll(ubm, members) for members in enrolments]
         level.score(ubm, enrolled, probes, np.indices((5, 40)).reshape(2, -1).T)
 
     theirs = elsewhere(given.bob, folder, BOB, BOB_SCORING, **arrays, **ubm)
-    yield row(
-        "GMM enrolment and linear scoring",
-        "bob.learn.em",
-        theirs,
-        best_of(enrol_and_score),
-        "5 models, 40 tests",
-    )
+    work = "GMM enrolment and linear scoring"
+    yield row(work, "bob.learn.em", theirs, best_of(enrol_and_score), "5 models, 40 tests")
 
 
 def metrics(folder):
@@ -224,23 +203,13 @@ def metrics(folder):
     )
 
 
-def main():
-    given = arguments(
-        __doc__, naplib={"help": "a Python with naplib"}, bob={"help": "a Python with bob.learn.em"}
-    )
+def report(given, folder):
     corpus = fusionkit.read_corpus(given.bench / "calls")
-    with tempfile.TemporaryDirectory() as name, IN_PROCESS.open() as engine, threadpool_limits(1):
-        folder, context = (
-            Path(name),
-            Context(engine, [*map(engine.store.bound, corpus.background.recordings[:120])]),
-        )
+    with IN_PROCESS.open() as engine:
+        context = Context(engine, [*map(engine.store.bound, corpus.background.recordings[:120])])
         rows = [
             *front_ends(given, folder, context),
             *gaussians(given, folder, context, corpus.dev),
             *metrics(folder),
         ]
     table("Peers", ["work", "peer", "its seconds", "ours", "speed", "note"], rows)
-
-
-if __name__ == "__main__":
-    main()

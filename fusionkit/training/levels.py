@@ -1,8 +1,7 @@
-"""Fits a system: levels on the background, then everything after them on dev's scores."""
+"""Fits the levels on the background, and scores dev with levels that never saw its speakers."""
 
 import logging
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import attrs
 import numpy as np
@@ -10,18 +9,20 @@ import numpy as np
 from fusionkit.core.components import Extractor
 from fusionkit.core.context import Context
 from fusionkit.core.data import Corpus, Data
+from fusionkit.core.engine import Engine
 from fusionkit.core.errors import FusionkitError, examples, raise_all
+from fusionkit.core.keys import ENGINE_VERSION
 from fusionkit.core.model import Model
 from fusionkit.core.recording import Recording
-from fusionkit.core.scoring import Scorer, score_data, survey_all
-from fusionkit.core.shortening import shortened
-from fusionkit.core.state import Array, State, as_state
+from fusionkit.core.scorer import Scorer
+from fusionkit.core.scoring import score_data
+from fusionkit.core.state import Array, State
 from fusionkit.core.system import System
 from fusionkit.core.trials import Trials, speaker_folds
-from fusionkit.core.verdicts import fit_back_end, judge
-from fusionkit.core.workspace import Engine
+from fusionkit.training.back_end import FOLDS
+from fusionkit.training.shortening import shortened
 
-FOLDS = 4
+NO_LEVEL = "The system has no level. Add a [classifiers.NAME] table."
 _SPEAKERS_PER_FOLD = 4
 log = logging.getLogger(__name__)
 
@@ -29,13 +30,13 @@ log = logging.getLogger(__name__)
 def fit_levels(engine: Engine, system: System, corpus: Corpus) -> tuple[Model, Trials]:
     """A model without its back end, and the dev trials to fit that on."""
     if not system.classifiers:
-        raise FusionkitError("The system has no level. Add a [classifiers.NAME] table.")
+        raise FusionkitError(NO_LEVEL)
     raise_all(corpus.problems())
     store, durations = engine.store, dict[str, float]()
 
     def usable(recordings: Sequence[Recording], part: str) -> list[Recording]:
         bound = sorted(map(store.bound, recordings), key=lambda r: (r.key, r.speaker))
-        found = list(zip(bound, *survey_all(engine, bound, f"Reading {part}"), strict=True))
+        found = list(zip(bound, *_surveys(engine, bound, f"Reading {part}"), strict=True))
         durations.update({r.key: float(seconds) for r, problem, seconds in found if not problem})
         if bad := [f"{r.id} ({problem})" for r, problem, _ in found if problem]:
             log.warning("%d unusable in %s: %s", len(bad), part, examples(bad, 3))
@@ -90,47 +91,15 @@ def _out_of_fold(
     return Trials.joined(parts).in_order()
 
 
-def cross_validate(system: System, trials: Trials, folds: int = FOLDS) -> Array:
-    """Each trial's LLR from a back end that saw neither of its speakers; NaN across folds."""
-    llr = np.full(len(trials), np.nan)
-    voiding = {name: rejector for name, rejector in system.rejectors.items() if rejector.voids_llr}
-    system = attrs.evolve(system, rejectors=voiding)
-    for training, held_out in trials.folds(folds, system.seed):
-        try:
-            state = fit_back_end(system, trials.take(training), masked=False)
-        except FusionkitError as error:
-            log.info("A fold was left out of cross-validation: %s", error)
-            continue
-        llr[held_out] = judge(system, state, trials.take(held_out)).llr
-    return llr
+def _surveys(engine: Engine, recordings: Sequence[Recording], label: str) -> tuple[Array, Array]:
+    """Why each recording is unusable, and its duration."""
 
-
-def with_back_end(engine: Engine, model: Model, trials: Trials) -> Model:
-    """Fits the back end, and validates it by cross-validation."""
-    system = model.system
-
-    def fit(validating: bool) -> State:
-        if not validating:
-            return fit_back_end(system, trials)
-        llr = cross_validate(system, trials)
-        short = np.zeros(len(trials), bool) if trials.shortened is None else trials.shortened
-        groups = {"regular": np.isfinite(llr) & ~short, "shortened": np.isfinite(llr) & short}
+    def surveyed() -> State:
+        found = list(engine.map(Scorer(engine.store, {}, {}).survey, recordings, label, 32))
         return {
-            name: {
-                "targets": _thinned(llr[rows & trials.targets]),
-                "nontargets": _thinned(llr[rows & ~trials.targets]),
-                "trials": rows.sum(),
-                "speakers": len(np.unique(trials.speakers()[0][rows])),
-            }
-            for name, rows in groups.items()
-            if (rows & trials.targets).any() and (rows & ~trials.targets).any()
+            "problems": np.array([s.problem for s in found], str),
+            "durations": [s.duration for s in found],
         }
 
-    # Threads, since starting worker processes would take longer than most refits.
-    with ThreadPoolExecutor(2 if engine.store.folder else 1) as pool:
-        back_end, validation = pool.map(fit, [False, True])
-    return attrs.evolve(model, back_end=as_state(back_end), validation=as_state(validation))
-
-
-def _thinned(llr: Array, most: int = 20_000) -> Array:
-    return np.take(np.sort(llr), np.linspace(0, len(llr) - 1, min(len(llr), most)).astype(int))
+    found = engine.store.cached(("surveys", ENGINE_VERSION, [r.key for r in recordings]), surveyed)
+    return found["problems"], found["durations"]

@@ -1,0 +1,117 @@
+"""Maps work over items: in this process, on local cores or on a cluster."""
+
+import functools
+import io
+import logging
+import math
+import pickle
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, TypeVar
+
+import attrs
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from fusionkit.core.components import Component
+from fusionkit.core.errors import FusionkitError
+from fusionkit.core.keys import source_digest
+from fusionkit.core.registry import FILE_MODULE_PREFIX, import_file
+from fusionkit.core.store import Store
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+log = logging.getLogger(__name__)
+
+
+@attrs.frozen(eq=False)
+class Engine:
+    store: Store
+    progress: bool = False
+
+    @property
+    def is_parallel(self) -> bool:
+        return self.store.folder is not None
+
+    def map(
+        self, work: Callable[[Item], Result], items: Sequence[Item], label: str = "", chunk: int = 8
+    ) -> Iterator[Result]:
+        """`work` on each item, in order, up to `chunk` items to a task."""
+        parallel = self.is_parallel and len(items) > chunk
+        results: Iterable[Result] = (
+            _on_workers(work, items, chunk) if parallel else map(work, items)
+        )
+        if self.progress and label and sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import track
+
+            console = Console(stderr=True)
+            results = track(results, label, len(items), console=console, transient=True)
+        started = time.monotonic()
+        yield from results
+        if label and (seconds := time.monotonic() - started) > 3:
+            log.info("%s: %.0f s", label, seconds)
+
+
+def _on_workers(
+    work: Callable[[Item], Result], items: Sequence[Item], chunk: int
+) -> Iterator[Result]:
+    from joblib import Parallel, delayed, effective_n_jobs
+
+    # Tasks shrink towards the end, so that the workers finish together.
+    ends, workers = [0], max(effective_n_jobs(None), 1)
+    while left := len(items) - ends[-1]:
+        ends.append(ends[-1] + min(chunk, math.ceil(left / workers)))
+    tasks = (delayed(_run)(*_packed(work, items[start:end])) for start, end in pairwise(ends))
+    for results in Parallel(return_as="generator", batch_size=1, pre_dispatch="3*n_jobs")(tasks):
+        yield from results
+
+
+def _packed(work: object, items: object) -> tuple[dict[str, Any], bytes]:
+    """A task, and the plugins that a worker must have to open it. It is sent, never stored."""
+    import cloudpickle
+
+    plugins: dict[str, Any] = {}
+
+    class Packer(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, obj: Any) -> Any:
+            if isinstance(obj, Component) and (module := type(obj).__module__) != "__main__":
+                file = sys.modules[module].__file__
+                plugins[f"{obj.kind} '{obj.name}'"] = (
+                    module,
+                    type(obj).__qualname__,
+                    source_digest(type(obj)),
+                    file if module.startswith(FILE_MODULE_PREFIX) else None,
+                )
+            return super().reducer_override(obj)
+
+    buffer = io.BytesIO()
+    Packer(buffer).dump((work, items))
+    return plugins, buffer.getvalue()
+
+
+@functools.cache
+def _prepare_worker(modules_loaded: int) -> None:
+    """Called again only after an import, which may have brought another thread pool."""
+    threadpool_limits(1)
+    # Once it has freed a block this large, glibc reuses memory and stops faulting in fresh pages.
+    np.empty(31 << 20, np.uint8)
+
+
+def _run(plugins: dict[str, Any], task: bytes) -> list[Any]:
+    for name, (module_name, class_name, source, file) in plugins.items():
+        try:
+            module = import_file(Path(file)) if file else __import__(module_name, fromlist=["*"])
+            cls = None if "." in class_name else getattr(module, class_name)
+        except (ImportError, OSError, AttributeError) as error:
+            raise FusionkitError(
+                f"A worker lacks the {name} ({error}). Install the same plugins on every worker."
+            ) from error
+        if cls and source_digest(cls) != source:
+            raise FusionkitError(f"A worker has other code for the {name}. Update or restart it.")
+    work, items = pickle.loads(task)
+    _prepare_worker(len(sys.modules))
+    return [work(item) for item in items]

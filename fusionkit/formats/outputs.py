@@ -1,0 +1,24 @@
+"""Keeps an output from replacing a file that is someone else's."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from fusionkit.core.errors import FusionkitError
+
+
+def claim_output(path: Path, mark: bytes | None, inputs: Iterable[Path] = ()) -> None:
+    """Refuses an existing `path`, unless it is no input and starts with fusionkit's `mark`."""
+    if not path.exists():
+        if blocker := next((p for p in path.parents if p.exists() and not p.is_dir()), None):
+            raise FusionkitError(f"Cannot write {path}: {blocker} is a file.")
+        return
+    if any(source.exists() and path.samefile(source) for source in inputs):
+        raise FusionkitError(f"{path} is also an input. Choose another name for the output.")
+    if mark and path.is_file():
+        with path.open("rb") as file:
+            if mark in file.read(1024):
+                return
+    raise FusionkitError(
+        f"{path} already exists, and nothing shows that fusionkit wrote it. "
+        "Choose another name, or remove it."
+    )

@@ -1,0 +1,136 @@
+"""The report on an evaluation."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from fusionkit.core.components import Table
+from fusionkit.core.verdicts import Verdicts
+from fusionkit.evaluation.analyses import rejection_groups, route_weights
+from fusionkit.evaluation.metrics import sorted_classes
+from fusionkit.evaluation.summary import Evaluation
+from fusionkit.reports import plots
+from fusionkit.reports.pages import Plot, render
+
+
+def evaluation_plots(
+    evaluation: Evaluation, verdicts: Verdicts | None = None, threshold: float = 0.0
+) -> list[Plot]:
+    (first, llr), labels = next(iter(evaluation.llrs.items())), evaluation.labels
+    classes = sorted_classes(llr, labels)
+    found = [
+        Plot(
+            "det",
+            "Detection error trade-off",
+            "Lower and further left is better.",
+            plots.det(evaluation.llrs, labels),
+        ),
+        Plot(
+            "tippett",
+            "Tippett plot",
+            "How strong the evidence is, and how often it points the wrong way.",
+            plots.tippett(*classes),
+        ),
+        Plot(
+            "calibration",
+            "Calibration",
+            "A gap between the curves is the cost of miscalibration. Above 1, the LLR misleads.",
+            plots.bayes_error(*classes),
+        ),
+    ]
+    bars = "Lines are 95% intervals from resampling speakers."
+    if len(evaluation.figures) > 1:
+        title = "Levels against their fusion" if verdicts else "Systems side by side"
+        found.append(
+            Plot("systems", title, bars, plots.cllr_bars(evaluation.figures, highlight_first=True))
+        )
+    if verdicts and len(verdicts.trials.columns) > 1 and (weights := route_weights(verdicts)):
+        caption = "What one standard deviation of each score adds to the LLR, normalised."
+        found.append(
+            Plot(
+                "weights",
+                "Weights by route",
+                caption,
+                plots.weights(weights, verdicts.trials.columns),
+            )
+        )
+    if evaluation.conditions:
+        by_condition = {name: figures[first] for name, figures in evaluation.conditions.items()}
+        found.append(
+            Plot(
+                "conditions",
+                "By condition",
+                bars,
+                plots.cllr_bars(by_condition, highlight_first=False),
+            )
+        )
+    groups = {name: (values, labels) for name, values in evaluation.llrs.items()}
+    if verdicts:
+        groups = {
+            f"{n} tests": (llr[rows], labels[rows])
+            for n, rows in rejection_groups(verdicts).items()
+        }
+    caption = "Trials nearest the threshold are left undecided first."
+    return [
+        *found,
+        Plot("coverage", "Error against coverage", caption, plots.coverage(groups, threshold)),
+    ]
+
+
+def plain_summary(evaluation: Evaluation) -> list[str]:
+    first, *others = evaluation.figures
+    figures = evaluation.figures[first]
+    metrics, loss = figures.metrics, figures.metrics.cllr - figures.metrics.min_cllr
+    rate = f", about 1 trial in {1 / metrics.eer:,.0f}" if metrics.eer else ""
+    lines = [f"At equal miss and false-alarm rates, '{first}' gets {metrics.eer:.2%} wrong{rate}."]
+    if loss <= 0.05:
+        lines.append(
+            f"Its likelihood ratios are well calibrated here: calibration costs {loss:.3f} bits."
+        )
+    else:
+        lines.append(
+            f"Calibration costs {loss:.3f} bits, so its scores should not be read as likelihood "
+            "ratios on data like this until they are calibrated on some."
+        )
+    if others:
+        rival = min(others, key=lambda name: evaluation.figures[name].metrics.cllr)
+        low, high = evaluation.figures[rival].differences.get("cllr", (math.nan, math.nan))
+        verdict = (
+            " That is within what the choice of speakers could explain." if low <= 0 <= high else ""
+        )
+        theirs = evaluation.figures[rival].metrics.cllr
+        lines.append(
+            f"Its Cllr is {metrics.cllr:.3f}. The best other, '{rival}', has {theirs:.3f}.{verdict}"
+        )
+    if len(evaluation.conditions) > 1:
+        hardest = max(
+            evaluation.conditions, key=lambda c: evaluation.conditions[c][first].metrics.eer
+        )
+        eer = evaluation.conditions[hardest][first].metrics.eer
+        lines.append(f"The hardest condition is '{hardest}', with an EER of {eer:.2%}.")
+    if figures.coverage is not None and figures.coverage < 1:
+        lines.append(
+            f"It decides {figures.coverage:.1%} of the trials. The figures here count all of them."
+        )
+    return lines
+
+
+def evaluation_page(
+    evaluation: Evaluation,
+    found: Sequence[Plot],
+    *,
+    title: str,
+    sources: Mapping[str, str],
+    tables: Sequence[Table] = (),
+    system: str = "",
+) -> str:
+    return render(
+        "evaluation.html",
+        title=title,
+        first=next(iter(evaluation.figures.values())),
+        summary=plain_summary(evaluation),
+        evaluation=evaluation,
+        plots=found,
+        tables=tables,
+        sources=sources,
+        system=system,
+    )

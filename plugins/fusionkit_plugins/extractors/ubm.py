@@ -89,12 +89,12 @@ def sharded(context: Context, frames: Array) -> list[Shared]:
 def stepped(context: Context, mixture: State, shards: list[Shared], floor: Array) -> State:
     """The mixture after one EM pass."""
     chunk = max(1, _CELLS_PER_TASK // (_SHARD_FRAMES * len(mixture["weights"])))
-    sums = np.sum(list(context.map(partial(_sums, mixture), shards, chunk)), axis=0)
+    sums = sum(context.map(partial(_sums, context.share(mixture)), shards, chunk), np.zeros(1))
     return mixtures.maximisation(sums, mixture, floor)
 
 
-def _sums(mixture: State, shard: Shared) -> Array:
-    return mixtures.expectation(mixture, shard.get()["frames"])[1]
+def _sums(mixture: Shared, shard: Shared) -> Array:
+    return mixtures.expectation(mixture.get(), shard.get()["frames"])[1]
 
 
 fusionkit_components = provides(Ubm)

@@ -166,5 +166,5 @@ def _from_values(table: TextTable, named: Layout, option: str, scored: bool) -> 
     example = f"model=NAME,test=NAME,{last}=NAME" if table.header else f"model,test,{last}"
     raise FusionkitError(
         f"{table.path}: cannot tell what its {table.width} columns are. "
-        f"Name them, as in {option} {example}."
+        f"Name them, as in {option} {example}, or say {option} matrix."
     )

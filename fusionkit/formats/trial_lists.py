@@ -129,11 +129,15 @@ def _is_matrix(table: TextTable) -> bool:
 
 def _matrix(table: TextTable, scored: bool) -> TrialList:
     """Models in rows and tests in columns. Equal ids, if there are any, mark the targets."""
+    # Ids that are numbers make the header look like data.
+    names = [(name or "").strip() for name in (table.header or table.cells.row(0))[1:]]
     if not table.header:
-        raise FusionkitError(f"{table.path}: a matrix needs the tests' ids in its first row.")
+        if not all(name.isdecimal() for name in names) or len(set(names)) < len(names):
+            raise FusionkitError(f"{table.path}: a matrix needs the tests' ids in its first row.")
+        table = attrs.evolve(table, cells=table.cells[1:], skipped=table.skipped + 1)
     models, rows = table.codes([0])
-    tests: list[Id] = sorted({(name,) for name in table.header[1:]})
-    columns = places_of([(name,) for name in table.header[1:]], tests).astype(np.int32)
+    tests: list[Id] = sorted({(name,) for name in names})
+    columns = places_of([(name,) for name in names], tests).astype(np.int32)
     pairs = np.c_[np.repeat(rows, len(columns)), np.tile(columns, len(rows))]
     read = table.numbers if scored else table.labels
     values = np.column_stack([read(column) for column in range(1, table.width)]).ravel()

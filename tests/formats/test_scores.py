@@ -209,3 +209,15 @@ def test_joining_equals_a_lookup_by_id(tmp_path, ids):
     np.testing.assert_equal(
         found.trials.scores[:, 0], [scores.get(pair, np.nan) for pair in pairs[-2::-1]]
     )
+
+
+def test_a_matrix_whose_ids_are_numbers(tmp_path):
+    path = write(tmp_path / "m.csv", "id,101,102,103\n101,2.5,-1.0,0.3\n102,-0.7,1.9,-2.2\n")
+    with pytest.raises(FusionkitError, match="--columns matrix"):
+        read_scores([path])
+    found = content(read_scores([path], options=ScoreOptions(columns=["matrix"])))
+    assert len(found) == 6
+    assert (found["101", "101"], found["102", "103"]) == ((2.5, True), (-2.2, False))
+    with pytest.raises(FusionkitError, match="ids in its first row"):
+        headless = write(path, path.read_text().partition("\n")[2])
+        read_scores([headless], options=ScoreOptions(columns=["matrix"]))

@@ -8,6 +8,7 @@ from fusionkit import ENROLMENT, Array, State, Trials
 from fusionkit_plugins.common.linear import scaling, standardised
 
 _LIMIT = 3.5
+_GROUPS = ("enrolment", "test", "others")
 
 
 def _values(trials: Trials, names: Sequence[str], prefix: str = "") -> Array:
@@ -18,6 +19,10 @@ def _values(trials: Trials, names: Sequence[str], prefix: str = "") -> Array:
     return values
 
 
+def _groups(trials: Trials, paired: Sequence[str], single: Sequence[str]) -> list[Array]:
+    return [_values(trials, paired, ENROLMENT), _values(trials, paired), _values(trials, single)]
+
+
 def fit_sides(trials: Trials, patterns: Sequence[str]) -> State:
     """Attributes that both sides have share one scale, so that they can be compared."""
     names = trials.named(patterns)
@@ -25,11 +30,11 @@ def fit_sides(trials: Trials, patterns: Sequence[str]) -> State:
     if "*" in patterns:
         names += trials.named([ENROLMENT + "*"])
     single = [name for name in names if name.removeprefix(ENROLMENT) not in paired]
-    seen = [_values(trials, paired, ENROLMENT), _values(trials, paired), _values(trials, single)]
+    seen = _groups(trials, paired, single)
     scales = [scaling(np.vstack(seen[:2]))] * 2 + [scaling(seen[2])]
     state = {"paired": np.array(paired, str), "single": np.array(single, str)}
     parts = {}
-    for part, values, scale in zip(("enrolment", "test", "others"), seen, scales, strict=True):
+    for part, values, scale in zip(_GROUPS, seen, scales, strict=True):
         standard = standardised(scale, values, _LIMIT)
         parts[part] = {**scale, "low": standard.min(0), "high": standard.max(0)}
     return {**state, **parts}
@@ -40,9 +45,8 @@ def sides(state: State, trials: Trials) -> list[Array]:
 
     Each is held within the range that it was fitted on.
     """
-    paired, single = state["paired"].tolist(), state["single"].tolist()
-    seen = [_values(trials, paired, ENROLMENT), _values(trials, paired), _values(trials, single)]
+    seen = _groups(trials, state["paired"].tolist(), state["single"].tolist())
     return [
         np.clip(standardised(state[part], values), state[part]["low"], state[part]["high"])
-        for part, values in zip(("enrolment", "test", "others"), seen, strict=True)
+        for part, values in zip(_GROUPS, seen, strict=True)
     ]

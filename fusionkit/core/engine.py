@@ -1,6 +1,7 @@
 """Maps work over items: in this process, on local cores or on a cluster."""
 
 import functools
+import gc
 import io
 import logging
 import math
@@ -96,7 +97,13 @@ def _packed(work: object, items: object) -> tuple[dict[str, Any], bytes]:
 @functools.cache
 def _prepare_worker(modules_loaded: int) -> None:
     """Called again only after an import, which may have brought another thread pool."""
+    from joblib.externals.loky import process_executor
+
     threadpool_limits(1)
+    # joblib collects garbage every second or, with psutil, replaces a worker that grew by 300 MB,
+    # which the caches in memory alone do.
+    gc.freeze()
+    process_executor._MAX_MEMORY_LEAK_SIZE = 2 << 30
     # Once it has freed a block this large, glibc reuses memory and stops faulting in fresh pages.
     np.empty(31 << 20, np.uint8)
 

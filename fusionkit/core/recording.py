@@ -19,7 +19,7 @@ from fusionkit.core.state import Array, State, as_state, state_digest
 from fusionkit.core.waveform import FRAME_RATE, LEVEL, active_level, conditioned, resample
 
 WORKING_RATE = 16000
-_audio = Memory(megabytes=96, at_least=2)
+_audio = Memory(megabytes=48, at_least=2)
 
 
 class Audio(Protocol):

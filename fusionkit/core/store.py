@@ -15,7 +15,7 @@ from fusionkit.core.keys import digest, recipe
 from fusionkit.core.recording import Recording
 from fusionkit.core.state import State, as_state, read_state, state_digest, write_state
 
-_features = Memory(megabytes=96, at_least=8)
+_features = Memory(megabytes=64, at_least=8)
 _shared = Memory(megabytes=256, at_least=8)
 
 

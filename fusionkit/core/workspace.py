@@ -53,7 +53,7 @@ class Workspace:
         from joblib import parallel_config
 
         if not self.cluster:
-            # joblib replaces a worker whose memory grew, as it does on loading a network.
+            # joblib replaces a worker whose memory grew a lot, as it does on a long recording.
             warnings.filterwarnings("ignore", "A worker stopped while some jobs")
             return parallel_config("loky", n_jobs=self.jobs or -1, inner_max_num_threads=1)
         try:

@@ -36,7 +36,7 @@ class Roc:
 
     def rates(self) -> tuple[Array, Array]:
         """Miss and false-alarm rates, from accepting every trial to rejecting every trial."""
-        missed, rejected = (np.r_[0, np.cumsum(n)] for n in (self.targets, self.nontargets))
+        missed, rejected = (np.append(0, n.cumsum()) for n in (self.targets, self.nontargets))
         return missed / missed[-1], 1 - rejected / rejected[-1]
 
     def hull(self) -> "Roc":

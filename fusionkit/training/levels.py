@@ -16,7 +16,7 @@ from fusionkit.core.model import Model
 from fusionkit.core.recording import Recording
 from fusionkit.core.scorer import Scorer
 from fusionkit.core.scoring import score_data
-from fusionkit.core.state import Array, State
+from fusionkit.core.state import State
 from fusionkit.core.system import System
 from fusionkit.core.trials import Trials, speaker_folds
 from fusionkit.training.back_end import FOLDS
@@ -32,15 +32,15 @@ def fit_levels(engine: Engine, system: System, corpus: Corpus) -> tuple[Model, T
     if not system.classifiers:
         raise FusionkitError(NO_LEVEL)
     raise_all(corpus.problems())
-    store, durations = engine.store, dict[str, float]()
+    store = engine.store
+    everything = [*corpus.background.recordings, *corpus.noise, *corpus.dev.recordings]
+    problems, durations = _surveys(engine, everything)
 
     def usable(recordings: Sequence[Recording], part: str) -> list[Recording]:
-        bound = sorted(map(store.bound, recordings), key=lambda r: (r.key, r.speaker))
-        found = list(zip(bound, *_surveys(engine, bound, f"Reading {part}"), strict=True))
-        durations.update({r.key: float(seconds) for r, problem, seconds in found if not problem})
-        if bad := [f"{r.id} ({problem})" for r, problem, _ in found if problem]:
+        if bad := [f"{r.id} ({problems[r.key]})" for r in recordings if problems[r.key]]:
             log.warning("%d unusable in %s: %s", len(bad), part, examples(bad, 3))
-        return [recording for recording in bound if recording.key in durations]
+        kept = [store.bound(recording) for recording in recordings if not problems[recording.key]]
+        return sorted(kept, key=lambda recording: (recording.key, recording.speaker))
 
     background = usable(corpus.background.recordings, corpus.background.name)
     if not background:
@@ -91,15 +91,17 @@ def _out_of_fold(
     return Trials.joined(parts).in_order()
 
 
-def _surveys(engine: Engine, recordings: Sequence[Recording], label: str) -> tuple[Array, Array]:
-    """Why each recording is unusable, and its duration."""
+def _surveys(
+    engine: Engine, recordings: Sequence[Recording]
+) -> tuple[dict[str, str], dict[str, float]]:
+    """By key: why a recording is unusable, and its duration."""
+    keys = [recording.key for recording in recordings]
 
     def surveyed() -> State:
-        found = list(engine.map(Scorer(engine.store, {}, {}).survey, recordings, label, 32))
-        return {
-            "problems": np.array([s.problem for s in found], str),
-            "durations": [s.duration for s in found],
-        }
+        survey = Scorer(engine.store, {}, {}).survey
+        found = list(engine.map(survey, recordings, "Reading the audio", 32))
+        return {"problems": [s.problem for s in found], "durations": [s.duration for s in found]}
 
-    found = engine.store.cached(("surveys", ENGINE_VERSION, [r.key for r in recordings]), surveyed)
-    return found["problems"], found["durations"]
+    found = engine.store.cached(("surveys", ENGINE_VERSION, keys), surveyed)
+    problems, durations = (found[name].tolist() for name in ("problems", "durations"))
+    return dict(zip(keys, problems, strict=True)), dict(zip(keys, durations, strict=True))

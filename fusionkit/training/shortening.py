@@ -16,7 +16,7 @@ _NONTARGETS_PER_TARGET = 6
 def shortened(dev: Data, durations: Mapping[str, float], seed: int) -> Data:
     """Models from fewer or cropped recordings, against whole and cropped tests.
 
-    `durations` holds the length of each usable recording, by key.
+    `durations` holds the length of each recording, by key.
     """
     rng = np.random.default_rng(seed)
 

@@ -20,7 +20,7 @@ from fusionkit_plugins.common.alignment import Aligner
 _FIRST_RUNG = 32
 _FRAMES_PER_GAUSSIAN = 10
 _SHARD_FRAMES = 25_000
-_CELLS_PER_TASK = 30_000_000
+_CELLS_PER_TASK = 4_000_000
 
 
 @attrs.frozen

@@ -91,9 +91,10 @@ class Scorer:
         return Enrolled(models, pooled, "" if usable else surveys[0].problem)
 
     def score(
-        self, batch: tuple[Sequence[Enrolled], Sequence[Recording], Array]
+        self, batch: tuple[Mapping[str, Sequence[Shared]], Sequence[Recording], Array]
     ) -> tuple[list[Survey], Array]:
-        speakers, probes, pairs = batch
+        """A batch is each level's models, the probes, and the pairs of them to score."""
+        models_of, probes, pairs = batch
         surveys = [self.survey(probe) for probe in probes]
         usable = np.array([not survey.problem for survey in surveys])
         scorable = usable[pairs[:, 1]]
@@ -102,7 +103,7 @@ class Scorer:
         batch_key = digest([probe.key for probe in probes], state_digest({"pairs": kept}))
         blocks = []
         for name, (level, state) in self.levels.items():
-            models = [speaker.models[name] for speaker in speakers]
+            models = models_of[name]
             key = (self.store.key(level), state.digest, [m.digest for m in models], batch_key)
             found = self.store.cached(key, partial(_tiled, level, state, models, probes, kept))
             blocks.append(np.full((len(pairs), len(level.columns)), np.nan))

@@ -41,7 +41,10 @@ def _scored(engine: Engine, scorer: Scorer, speakers: Sequence[Enrolled], data: 
         models, model_rows = np.unique(data.pairs[rows, 0], return_inverse=True)
         test_rows = np.cumsum(np.diff(data.pairs[rows, 1], prepend=numbers[0]) != 0)
         pairs = np.c_[model_rows, test_rows].astype(np.int32)
-        batches.append(([speakers[m] for m in models], [tests[n] for n in numbers], pairs))
+        faced = {
+            name: [speakers[m].models[name] for m in models.tolist()] for name in scorer.levels
+        }
+        batches.append((faced, [tests[n] for n in numbers], pairs))
     scores = np.empty((len(data.pairs), len(scorer.columns)))
     surveys = [Survey("", np.nan, np.full(len(scorer.attributes), np.nan))] * len(tests)
     results = engine.map(scorer.score, batches, f"Scoring {data.name}", chunk=1)

@@ -24,7 +24,7 @@ class Shared:
     """A state that tasks refer to. It reaches each worker once, through the run's folder."""
 
     digest: str
-    path: Path | None
+    folder: str | None
     at_hand: State | None = None
 
     def get(self) -> State:
@@ -33,17 +33,16 @@ class Shared:
         return _shared.fetch(self.digest, self._read)
 
     def _read(self) -> State:
-        assert self.path is not None
+        path = Path(f"{self.folder}/{self.digest}.npz")
         try:
-            return read_state(self.path)
+            return read_state(path)
         except (OSError, ValueError) as error:
             raise FusionkitError(
-                f"A worker cannot read {self.path}. All workers need the cache folder, at the same "
-                "path."
+                f"A worker cannot read {path}. All workers need the cache folder, at the same path."
             ) from error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shared, (self.digest, self.path, None if self.path else self.at_hand)
+        return Shared, (self.digest, self.folder, None if self.folder else self.at_hand)
 
 
 @attrs.define(eq=False)
@@ -64,7 +63,7 @@ class Store:
         if not path.exists():
             with atomic_file(path, durable=False) as file:
                 write_state(file, state)
-        return Shared(name, path, state)
+        return Shared(name, str(self.folder), state)
 
     def add(self, component: Component, state: State) -> None:
         self.fitted[component] = self.share(state)

@@ -1,5 +1,6 @@
 """From fused scores to an answer: calibration for length, bounds, rejection and the decision."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import attrs
@@ -14,6 +15,7 @@ from fusionkit.core.system import Decision, System
 from fusionkit.core.trials import Trials
 
 DECISIONS = ("target", "nontarget", "inconclusive", "atypical", "unusable")
+_BLOCK_TRIALS = 1 << 17
 
 
 @attrs.frozen(eq=False)
@@ -36,7 +38,8 @@ class Verdicts:
         )
 
     def counts(self) -> dict[str, int]:
-        return {name: int((self.decisions == name).sum()) for name in DECISIONS}
+        found = Counter(self.decisions.tolist())
+        return {name: found[name] for name in DECISIONS}
 
 
 def fit_back_end(system: System, trials: Trials, *, masked: bool = True) -> State:
@@ -65,6 +68,19 @@ def judge(
     *,
     explain: bool = False,
 ) -> Verdicts:
+    starts = range(0, max(len(trials), 1), _BLOCK_TRIALS)
+    blocks = (trials.take(slice(start, start + _BLOCK_TRIALS)) for start in starts)
+    threshold = (decision or system.decision).threshold
+    answers = [_answers(system, state, block, threshold, explain) for block in blocks]
+    *columns, shares = zip(*answers, strict=True)
+    contributions = None if any(part is None for part in shares) else np.concatenate(shares)
+    llr, unbounded, decisions, reasons, routes = map(np.concatenate, columns)
+    return Verdicts(trials, llr, unbounded, decisions, reasons, routes, contributions)
+
+
+def _answers(
+    system: System, state: State, trials: Trials, threshold: float, explain: bool
+) -> tuple[Array, Array, Array, Array, Array, Array | None]:
     blind = attrs.evolve(
         trials,
         labels=None,
@@ -76,7 +92,6 @@ def judge(
     for name, fuser in _stages(system):
         llr = fuse_with(fuser, state[name], blind.with_score(llr))
         unbounded = unbounded if name == "bounds" else llr
-    threshold = (decision or system.decision).threshold
     decisions = np.array(["nontarget", "target"], object)[(llr >= threshold).astype(int)]
     reasons, void = np.full(len(trials), "", object), np.zeros(len(trials), bool)
     judged = attrs.evolve(blind, llr=llr, threshold=threshold)
@@ -85,8 +100,7 @@ def judge(
         decisions[rows], reasons[rows] = verdict, why[rows]
         void |= rows & voids
     llr, unbounded = np.where(void, 0.0, llr), np.where(void, 0.0, unbounded)
-    routes = fused.routes.argmax(1) + 1
-    return Verdicts(trials, llr, unbounded, decisions, reasons, routes, fused.contributions)
+    return llr, unbounded, decisions, reasons, fused.routes.argmax(1) + 1, fused.contributions
 
 
 def _stages(system: System) -> list[tuple[str, Fuser]]:

@@ -16,6 +16,7 @@ from fusionkit.formats.outputs import claim_output
 
 Form: TypeAlias = Literal["tsv", "kaldi", "nist"]
 _FIRST_COLUMNS = ("model", "test", "llr", "decision", "reason", "route")
+_BLOCK_ROWS = 1 << 17
 _FORMULA = r"^([=+\-@\t\r])"
 
 
@@ -38,7 +39,7 @@ def write_scores(
     separator = " " if form == "kaldi" else _separator(path) if form == "tsv" else "\t"
 
     def text(values: Array | list[str], index: Array | None = None) -> pl.Series:
-        series = pl.Series(list(values), dtype=pl.String).replace("", None)
+        series = pl.Series(np.asarray(values, object), dtype=pl.String).replace("", None)
         if separator == ",":
             series = series.str.replace(_FORMULA, "'$1")
         if form == "kaldi" and series.str.contains(r"\s").any():
@@ -67,7 +68,9 @@ def write_scores(
         raw = dict(zip(text(names), map(np.ascontiguousarray, trials.scores.T), strict=True))
         table = pl.DataFrame(dict(zip(_FIRST_COLUMNS, values, strict=True)) | raw, nan_to_null=True)
     with atomic_file(path) as file:
-        content = table.write_csv(
-            separator=separator, include_header=form != "kaldi", float_precision=6
-        ).encode()
-        file.write(gzip.compress(content, 3) if path.suffix.lower() == ".gz" else content)
+        for start in range(0, max(len(table), 1), _BLOCK_ROWS):
+            header = form != "kaldi" and not start
+            block = table.slice(start, _BLOCK_ROWS)
+            rows = block.write_csv(separator=separator, include_header=header, float_precision=6)
+            content = rows.encode()
+            file.write(gzip.compress(content, 3) if path.suffix.lower() == ".gz" else content)

@@ -1,3 +1,4 @@
+import gzip
 import shutil
 import tomllib
 
@@ -132,6 +133,16 @@ def test_cold_on_two_workers_equals_warm_and_loaded_on_one(system_file, corpus, 
     )
     expected = (results / "scores.tsv").read_text()
     assert (tmp_path / "cold.tsv").read_text() == (tmp_path / "loaded.tsv").read_text() == expected
+
+
+def test_judging_and_writing_in_blocks_change_nothing(
+    results, corpus, serial, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("fusionkit.core.verdicts._BLOCK_TRIALS", 7)
+    monkeypatch.setattr("fusionkit.formats.results._BLOCK_ROWS", 11)
+    fusionkit.score(results / "model", corpus / "eval", out := tmp_path / "s.gz", workspace=serial)
+    expected = (results / "scores.tsv").read_bytes()
+    assert gzip.decompress(out.read_bytes()) == expected and expected.count(b"\n") > 50
 
 
 def test_a_trial_scores_the_same_alone_shuffled_and_without_labels(model, own_corpus, serial):

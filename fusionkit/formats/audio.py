@@ -1,8 +1,10 @@
 """Files, commands and arrays as sources of one channel of samples."""
 
 import hashlib
-import io
 import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -113,7 +115,7 @@ class File:
         try:
             if _stamp(self.path) != self.stamp:
                 raise FusionkitError(f"{self.path} changed during the run. Run it again.")
-            return self.path.open("rb")
+            return self.path.open("rb", buffering=0)
         except OSError as error:
             raise FusionkitError(f"Cannot read {self.path}: {error.strerror}.") from error
 
@@ -131,21 +133,27 @@ class Command:
 
     @classmethod
     def of(cls, line: str) -> "Command":
-        output = _output_of(line)
+        with _output_of(line) as file:
+            output = file.read()
         return cls(line, len(output), hashlib.sha256(output).hexdigest())
 
-    def open(self) -> IO[bytes]:
-        return io.BytesIO(_output_of(self.line))
+    def open(self) -> AbstractContextManager[IO[bytes]]:
+        return _output_of(self.line)
 
     def __str__(self) -> str:
         return self.line
 
 
-def _output_of(line: str) -> bytes:
+@contextmanager
+def _output_of(line: str) -> Iterator[IO[bytes]]:
     done = subprocess.run(line, shell=True, capture_output=True, stdin=subprocess.DEVNULL)
     if done.returncode:
         raise FusionkitError(f"`{line}` failed: {done.stderr.decode(errors='replace')[-300:]}")
-    return done.stdout
+    with tempfile.TemporaryFile(buffering=0) as file:
+        with open(file.fileno(), "wb", closefd=False) as writer:
+            writer.write(done.stdout)
+        file.seek(0)
+        yield file
 
 
 @attrs.frozen(eq=False)

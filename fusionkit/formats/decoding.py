@@ -1,5 +1,6 @@
 """Opens audio files of any supported format as blocks of samples."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +10,11 @@ import attrs
 import numpy as np
 import soundfile
 
-from fusionkit.core.errors import UnusableAudioError
+from fusionkit.core.errors import FusionkitError, UnusableAudioError
 from fusionkit.core.state import Array
 
 _BLOCK = 1 << 17
+_SYSTEM_ERROR = 2
 _CONVERT = "If it is audio, convert it with `ffmpeg -i FILE FILE.wav`"
 # Playlist formats are left out: they would make FFmpeg open other files, or the network.
 _CONTAINERS = "mov,matroska,amr,nistsphere,aac,asf,avi,caf,wv,ogg,wav,flac,mp3"
@@ -33,6 +35,7 @@ class Stream:
 
 @contextmanager
 def open_stream(file: IO[bytes], start_seconds: float = 0.0) -> Iterator[Stream]:
+    """`file` is an unbuffered file on disk."""
     head = file.read(1024)
     file.seek(0)
     if not head:
@@ -45,7 +48,8 @@ def open_stream(file: IO[bytes], start_seconds: float = 0.0) -> Iterator[Stream]
     count = re.search(rb"sample_count -i (\d+)", head) if sphere else None
     declared = int(count[1]) if count else None
     try:
-        sound = soundfile.SoundFile(file)
+        # Given a Python object, soundfile swallows Ctrl-C and read errors, and sound looks damaged.
+        sound = soundfile.SoundFile(os.dup(file.fileno()))
     except soundfile.SoundFileError:
         file.seek(0)
         with _ffmpeg_stream(file, declared) as stream:
@@ -61,6 +65,8 @@ def open_stream(file: IO[bytes], start_seconds: float = 0.0) -> Iterator[Stream]
                 sound.samplerate, sound.channels, sound.frames, first, _blocks(sound, first)
             )
         except soundfile.SoundFileError as error:
+            if getattr(error, "code", None) == _SYSTEM_ERROR:
+                raise FusionkitError(f"Cannot read {file.name}: {error}") from error
             raise UnusableAudioError(f"the file is damaged or truncated ({error})") from error
 
 

@@ -1,10 +1,12 @@
 import io
 import shutil
+import signal
 import struct
 import subprocess
 
 import av
 import numpy as np
+import psutil
 import pytest
 import soundfile
 import soxr
@@ -173,3 +175,28 @@ def test_a_file_that_changes_during_a_run_is_noticed(tmp_path):
     write(tmp_path / "a.wav", encoded(VOICE[2:]))
     with pytest.raises(FusionkitError, match="changed during the run"):
         recording.waveform()
+
+
+def test_an_interrupt_while_decoding_is_never_taken_for_damage(tmp_path):
+    audio = recording_of(
+        write(tmp_path / "a.wav", encoded(np.tile(VOICE, 200), subtype="ULAW"))
+    ).audio
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        for delay in np.random.default_rng(0).uniform(0.001, 0.02, 20):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_VIRTUAL, delay)
+                for _ in range(1000):
+                    audio.read(None)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
+
+
+def test_files_that_fail_to_open_leave_no_descriptor_behind(tmp_path):
+    audio, process = recording_of(write(tmp_path / "a.wav", "not audio")).audio, psutil.Process()
+    before = process.num_fds()
+    for _ in range(50):
+        with pytest.raises(UnusableAudioError):
+            audio.read(None)
+    assert process.num_fds() < before + 25

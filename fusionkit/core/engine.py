@@ -8,6 +8,7 @@ import math
 import pickle
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -42,9 +43,8 @@ class Engine:
     ) -> Iterator[Result]:
         """`work` on each item, in order, up to `chunk` items to a task."""
         parallel = self.is_parallel and len(items) > chunk
-        results: Iterable[Result] = (
-            _on_workers(work, items, chunk) if parallel else map(work, items)
-        )
+        results: Iterable[Result]
+        results = _on_workers(work, items, chunk) if parallel else map(work, items)
         if self.progress and label and sys.stderr.isatty():
             from rich.console import Console
             from rich.progress import track
@@ -66,9 +66,16 @@ def _on_workers(
     ends, workers = [0], max(effective_n_jobs(None), 1)
     while left := len(items) - ends[-1]:
         ends.append(ends[-1] + min(chunk, math.ceil(left / workers)))
-    tasks = (delayed(_run)(*_packed(work, items[start:end])) for start, end in pairwise(ends))
-    for results in Parallel(return_as="generator", batch_size=1, pre_dispatch="3*n_jobs")(tasks):
-        yield from results
+    # After an error, the tasks under way finish: Dask prints tracebacks for abandoned ones.
+    errors: list[FusionkitError] = []
+    tasks = (delayed(_task)(*_packed(work, items[a:b])) for a, b in pairwise(ends) if not errors)
+    for results in Parallel(return_as="generator", batch_size=1)(tasks):
+        if isinstance(results, FusionkitError):
+            errors.append(results)
+        elif not errors:
+            yield from results
+    if errors:
+        raise errors[0]
 
 
 def _packed(work: object, items: object) -> tuple[dict[str, Any], bytes]:
@@ -97,15 +104,19 @@ def _packed(work: object, items: object) -> tuple[dict[str, Any], bytes]:
 @functools.cache
 def _prepare_worker(modules_loaded: int) -> None:
     """Called again only after an import, which may have brought another thread pool."""
-    from joblib.externals.loky import process_executor
-
     threadpool_limits(1)
-    # joblib collects garbage every second or, with psutil, replaces a worker that grew by 300 MB,
-    # which the caches in memory alone do.
+    # joblib may collect garbage every second, which would go through every module.
     gc.freeze()
-    process_executor._MAX_MEMORY_LEAK_SIZE = 2 << 30
     # Once it has freed a block this large, glibc reuses memory and stops faulting in fresh pages.
     np.empty(31 << 20, np.uint8)
+
+
+def _task(plugins: dict[str, Any], task: bytes) -> list[Any] | FusionkitError:
+    try:
+        return _run(plugins, task)
+    except FusionkitError as error:
+        error.add_note(f"In a worker: {traceback.format_exc()}")
+        return error
 
 
 def _run(plugins: dict[str, Any], task: bytes) -> list[Any]:

@@ -1,6 +1,7 @@
 """Where work runs, and where its results are kept."""
 
 import contextlib
+import signal
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -55,7 +56,9 @@ class Workspace:
         if not self.cluster:
             # joblib replaces a worker whose memory grew a lot, as it does on a long recording.
             warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-            return parallel_config("loky", n_jobs=self.jobs or -1, inner_max_num_threads=1)
+            return parallel_config(
+                "loky", n_jobs=self.jobs or -1, inner_max_num_threads=1, initializer=_start_worker
+            )
         try:
             from distributed import Client
         except ImportError as error:
@@ -65,6 +68,15 @@ class Workspace:
         except (OSError, ValueError) as error:
             raise FusionkitError(f"No scheduler answers at {self.cluster}: {error}") from error
         return parallel_config("dask", n_jobs=-1, wait_for_workers_timeout=60)
+
+
+def _start_worker() -> None:
+    from joblib.externals.loky import process_executor
+
+    # On Ctrl-C, the main process stops the workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # The default is 300 MB, which the caches in memory alone reach.
+    process_executor._MAX_MEMORY_LEAK_SIZE = 2 << 30
 
 
 IN_PROCESS = Workspace(cache=None, jobs=1)

@@ -3,7 +3,6 @@
 import logging
 import os
 import sys
-import threading
 from concurrent.futures import BrokenExecutor
 from typing import Annotated
 
@@ -41,17 +40,7 @@ class _StandardError(logging.Handler):
         )
 
 
-def _thread_failed(failure: threading.ExceptHookArgs) -> None:
-    # On Ctrl-C, joblib's thread may look for a task that it has just dropped.
-    if (failure.exc_type, getattr(failure.thread, "name", "")) != (
-        KeyError,
-        "ExecutorManagerThread",
-    ):
-        threading.__excepthook__(failure)
-
-
 def main() -> None:
-    threading.excepthook = _thread_failed
     log = logging.getLogger("fusionkit")
     log.handlers, log.propagate = [_StandardError()], False
     log.setLevel(logging.INFO)

@@ -6,10 +6,14 @@ import io
 import logging
 import math
 import pickle
+import signal
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
@@ -66,16 +70,38 @@ def _on_workers(
     ends, workers = [0], max(effective_n_jobs(None), 1)
     while left := len(items) - ends[-1]:
         ends.append(ends[-1] + min(chunk, math.ceil(left / workers)))
-    # After an error, the tasks under way finish: Dask prints tracebacks for abandoned ones.
-    errors: list[FusionkitError] = []
+    # After an error or Ctrl-C, the tasks under way finish: abandoned ones print tracebacks.
+    errors: list[BaseException] = []
     tasks = (delayed(_task)(*_packed(work, items[a:b])) for a, b in pairwise(ends) if not errors)
-    for results in Parallel(return_as="generator", batch_size=1)(tasks):
-        if isinstance(results, FusionkitError):
-            errors.append(results)
-        elif not errors:
-            yield from results
+    with _first_interrupt_into(errors):
+        for results in Parallel(return_as="generator", batch_size=1)(tasks):
+            if isinstance(results, FusionkitError):
+                errors.append(results)
+            elif not errors:
+                yield from results
     if errors:
         raise errors[0]
+
+
+@contextmanager
+def _first_interrupt_into(errors: list[BaseException]) -> Iterator[None]:
+    def defer(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        errors.append(KeyboardInterrupt())
+        log.info("Finishing the tasks under way. Press Ctrl-C again to stop at once.")
+
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    if ours := on_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, defer)
+    try:
+        yield
+    except BrokenExecutor:
+        # A worker that is still starting dies of the interrupt.
+        if not errors:
+            raise
+    finally:
+        if ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _packed(work: object, items: object) -> tuple[dict[str, Any], bytes]:

@@ -1,4 +1,4 @@
-import io
+import tempfile
 from typing import Literal
 
 import attrs
@@ -21,11 +21,16 @@ class Codec(Degradation):
     )
 
     def apply(self, state: State, samples: Array, rate: int, rng: np.random.Generator) -> Array:
-        narrow, coded = resample(samples, rate, 8000), io.BytesIO()
+        narrow = resample(samples, rate, 8000)
         gain = 0.7 / (np.abs(narrow).max() + 1e-12)
         subtype = _SUBTYPES[self.codecs[rng.integers(len(self.codecs))]]
-        soundfile.write(coded, narrow * gain, 8000, subtype, format="WAV")
-        decoded = soundfile.read(io.BytesIO(coded.getvalue()), dtype="float32")[0]
+        # On a file in memory, soundfile would swallow Ctrl-C and return a part of the sound.
+        with tempfile.TemporaryFile(buffering=0) as file:
+            soundfile.write(
+                file.fileno(), narrow * gain, 8000, subtype, format="WAV", closefd=False
+            )
+            file.seek(0)
+            decoded = soundfile.read(file.fileno(), dtype="float32", closefd=False)[0]
         return np.resize(resample(decoded / gain, 8000, rate), len(samples))
 
 

@@ -4,11 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fusionkit.formats.audio import (
-    EncodedAudio,
-    File,
-    channel_number,
-)
+from fusionkit.formats.audio import EncodedAudio, File, channel_number
 from fusionkit.formats.kaldi_lists import Lists
 from fusionkit.formats.text import number_in, read_rows
 

@@ -37,7 +37,9 @@ def process(*command, **options):
             with contextlib.suppress(psutil.Error):
                 family = [child, *child.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in family))
-            time.sleep(0.005 if time.perf_counter() - start < 2 else 0.1)
+            # Looking takes milliseconds from the work that is being timed.
+            with contextlib.suppress(psutil.TimeoutExpired):
+                child.wait(min(0.01 + (time.perf_counter() - start) / 20, 1))
         seconds = time.perf_counter() - start
         output.seek(0)
         errors.seek(0)

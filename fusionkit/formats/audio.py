@@ -4,7 +4,7 @@ import hashlib
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -133,27 +133,26 @@ class Command:
 
     @classmethod
     def of(cls, line: str) -> "Command":
-        with _output_of(line) as file:
-            output = file.read()
+        output = _output_of(line)
         return cls(line, len(output), hashlib.sha256(output).hexdigest())
 
-    def open(self) -> AbstractContextManager[IO[bytes]]:
-        return _output_of(self.line)
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with tempfile.TemporaryFile(buffering=0) as file:
+            with open(file.fileno(), "wb", closefd=False) as writer:
+                writer.write(_output_of(self.line))
+            file.seek(0)
+            yield file
 
     def __str__(self) -> str:
         return self.line
 
 
-@contextmanager
-def _output_of(line: str) -> Iterator[IO[bytes]]:
+def _output_of(line: str) -> bytes:
     done = subprocess.run(line, shell=True, capture_output=True, stdin=subprocess.DEVNULL)
     if done.returncode:
         raise FusionkitError(f"`{line}` failed: {done.stderr.decode(errors='replace')[-300:]}")
-    with tempfile.TemporaryFile(buffering=0) as file:
-        with open(file.fileno(), "wb", closefd=False) as writer:
-            writer.write(done.stdout)
-        file.seek(0)
-        yield file
+    return done.stdout
 
 
 @attrs.frozen(eq=False)

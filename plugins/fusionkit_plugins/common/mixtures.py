@@ -8,12 +8,15 @@ from scipy import sparse
 from fusionkit import Array, State
 
 # A block's frames × Gaussians table stays within the processor's cache.
-_BLOCK_CELLS = 1 << 19
+_BLOCK_CELLS, _MOST_BLOCK_FRAMES = 1 << 19, 4096
 # Below this, products of posteriors turn denormal, which is very slow.
 _LOG_FLOOR = -40.0
 # A Gaussian this far down in log-likelihood has under 2% of the best one's share of a frame.
 _FAINT = 4.0
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
+_DITHER = (
+    np.log(np.arange(1, _MOST_BLOCK_FRAMES + 1) * _GOLDEN_RATIO % 1, dtype=np.float32) - _FAINT
+)
 
 
 def _projection(mixture: State) -> Array:
@@ -27,7 +30,7 @@ def _projection(mixture: State) -> Array:
 
 def _blocks(frames: Array, gaussians: int) -> Iterator[Array]:
     """[x, x², 1], in one buffer that each block overwrites."""
-    size, width = int(np.clip(_BLOCK_CELLS // gaussians, 256, 4096)), frames.shape[1]
+    size, width = int(np.clip(_BLOCK_CELLS // gaussians, 256, _MOST_BLOCK_FRAMES)), frames.shape[1]
     buffer = np.ones((min(size, len(frames)), 2 * width + 1), np.float32)
     for start in range(0, len(frames), size):
         block = frames[start : start + size]
@@ -45,11 +48,10 @@ def expectation(mixture: State, frames: Array) -> tuple[float, Array]:
     """
     projection = _projection(mixture)
     total, sums = 0.0, np.zeros(projection.shape)
-    dither = np.log(np.arange(1, 4097) * _GOLDEN_RATIO % 1, dtype=np.float32) - _FAINT
     for terms in _blocks(frames, len(projection)):
         scores = projection @ terms.T
         peaks = scores.max(0)
-        cells = np.flatnonzero(scores >= peaks + dither[: len(terms)])
+        cells = np.flatnonzero(scores >= peaks + _DITHER[: len(terms)])
         starts = np.searchsorted(cells, np.arange(len(scores) + 1) * len(terms))
         frame = cells - cells // len(terms) * len(terms)
         shares = np.exp(np.maximum(scores.take(cells) - peaks.take(frame), -_FAINT))

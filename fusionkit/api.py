@@ -1,36 +1,41 @@
 """What a program imports from `fusionkit`."""
 
-from fusionkit.core.cache import Cache
-from fusionkit.core.data import Corpus, Data
-from fusionkit.core.loading import load_system
-from fusionkit.core.model import Model
 from fusionkit.core.registry import Registry
-from fusionkit.core.storage import load_model, save_model
-from fusionkit.core.system import Decision, System
-from fusionkit.core.verdicts import Verdicts
-from fusionkit.core.workspace import Workspace
-from fusionkit.evaluation.comparison import Comparison
+from fusionkit.core.systems.loading import load_system
+from fusionkit.core.systems.system import Decision, System
 from fusionkit.evaluation.metrics import Metrics, compute_metrics
 from fusionkit.evaluation.summary import Evaluation, summarise
-from fusionkit.formats.audio import recording_of
-from fusionkit.formats.corpora import read_corpus
-from fusionkit.formats.joining import ScoreOptions
-from fusionkit.formats.kaldi import read_data
-from fusionkit.formats.kaldi_lists import Reading
-from fusionkit.formats.results import write_scores
-from fusionkit.workflows.catalogue import describe_plugin, list_plugins
-from fusionkit.workflows.checking import check
-from fusionkit.workflows.comparing import compare, measure_quality
-from fusionkit.workflows.degrading import degrade
-from fusionkit.workflows.demonstration import demo
-from fusionkit.workflows.evaluating import evaluate
-from fusionkit.workflows.experiment import score, train
-from fusionkit.workflows.fusing import apply_fusion, train_fusion
-from fusionkit.workflows.preparing import prepare
-from fusionkit.workflows.running import run
-from fusionkit.workflows.scaffolding import new_plugin
-from fusionkit.workflows.searching import search
+from fusionkit.formats.audio.sources import recording_of
+from fusionkit.formats.data import Corpus, Data
+from fusionkit.formats.kaldi.corpus import read_corpus
+from fusionkit.formats.kaldi.data_folder import read_data
+from fusionkit.formats.kaldi.lists import Reading
+from fusionkit.formats.scores.joining import ScoreOptions
+from fusionkit.formats.scores.writing import write_scores
+from fusionkit.recognition.comparison import Comparison
+from fusionkit.recognition.identification import Identification
+from fusionkit.recognition.model import Model
+from fusionkit.recognition.model_folder import load_model, save_model
+from fusionkit.recognition.pipeline import Enrolment
+from fusionkit.recognition.recognizer import Recognizer
+from fusionkit.recognition.results import TrialResults
+from fusionkit.runtime.cache import Cache
+from fusionkit.runtime.workspace import Workspace
+from fusionkit.workflows.check import check
+from fusionkit.workflows.compare import compare
+from fusionkit.workflows.degrade import degrade
+from fusionkit.workflows.demo import demo
+from fusionkit.workflows.evaluate import evaluate
+from fusionkit.workflows.fuse import apply_fusion, train_fusion
+from fusionkit.workflows.new_plugin import new_plugin
+from fusionkit.workflows.plugins import describe_plugin, list_plugins
+from fusionkit.workflows.prepare import prepare
+from fusionkit.workflows.quality import measure_quality
+from fusionkit.workflows.run import run
+from fusionkit.workflows.score import score
+from fusionkit.workflows.search import search
 from fusionkit.workflows.speakers import Speakers, list_speakers, remove_speaker
+from fusionkit.workflows.train import train
 
 __all__ = [
     "Cache",
@@ -38,15 +43,18 @@ __all__ = [
     "Corpus",
     "Data",
     "Decision",
+    "Enrolment",
     "Evaluation",
+    "Identification",
     "Metrics",
     "Model",
     "Reading",
+    "Recognizer",
     "Registry",
     "ScoreOptions",
     "Speakers",
     "System",
-    "Verdicts",
+    "TrialResults",
     "Workspace",
     "apply_fusion",
     "check",

@@ -1,29 +1,26 @@
 """What a plugin imports from `fusionkit`."""
 
-from fusionkit.core.calls import enroll_with, score_with
-from fusionkit.core.components import (
+from fusionkit.core.calls import degrade_with, enroll_with, score_with
+from fusionkit.core.component import Component, Table, setting, uses
+from fusionkit.core.context import Context, Shared
+from fusionkit.core.errors import FusionkitError, suggest
+from fusionkit.core.interfaces import (
     Classifier,
-    Component,
     Degradation,
     Extractor,
     Fuser,
     QualityEstimator,
     Rejector,
     Router,
-    Table,
-    setting,
-    uses,
 )
-from fusionkit.core.context import Context
-from fusionkit.core.errors import FusionkitError, suggest
-from fusionkit.core.files import file_digest
-from fusionkit.core.recording import Recording, degrade_with
+from fusionkit.core.recording import Recording
 from fusionkit.core.registry import hookimpl, provides
-from fusionkit.core.settings import varied
 from fusionkit.core.state import Array, State
-from fusionkit.core.store import Shared
+from fusionkit.core.systems.settings import varied
 from fusionkit.core.trials import ENROLMENT, Trials, speaker_folds
 from fusionkit.core.waveform import FRAME_RATE, active_level, frame_powers, resample
+from fusionkit.recognition.vector_classifier import VectorClassifier
+from fusionkit.runtime.files import file_digest
 
 __all__ = [
     "ENROLMENT",
@@ -44,6 +41,7 @@ __all__ = [
     "State",
     "Table",
     "Trials",
+    "VectorClassifier",
     "active_level",
     "degrade_with",
     "enroll_with",

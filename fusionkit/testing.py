@@ -11,11 +11,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from fusionkit.core import calls
-from fusionkit.core.builder import Builder
-from fusionkit.core.components import (
+from fusionkit.core.calls import degrade_with, enroll_with, score_with, shaped
+from fusionkit.core.component import Component
+from fusionkit.core.errors import raise_all
+from fusionkit.core.interfaces import (
     Classifier,
-    Component,
     Degradation,
     Extractor,
     Fuser,
@@ -24,25 +24,20 @@ from fusionkit.core.components import (
     Rejector,
     Router,
 )
-from fusionkit.core.context import Context
-from fusionkit.core.errors import raise_all
-from fusionkit.core.recording import Recording, degrade_with
+from fusionkit.core.recording import Recording
 from fusionkit.core.registry import Registry, provides
-from fusionkit.core.settings import as_table
-from fusionkit.core.state import (
-    Array,
-    State,
-    as_state,
-    leaves,
-    read_state,
-    state_digest,
-    write_state,
-)
+from fusionkit.core.state import Array, State, as_state, leaves, state_digest
+from fusionkit.core.systems.builder import Builder
+from fusionkit.core.systems.settings import as_table
 from fusionkit.core.trials import Side, Trials
-from fusionkit.core.workspace import IN_PROCESS
 from fusionkit.evaluation.metrics import compute_metrics
-from fusionkit.formats.audio import ArrayAudio
-from fusionkit.workflows.synthetic import RATE, synthesise
+from fusionkit.formats.audio.sources import ArrayAudio
+from fusionkit.recognition.pipeline import measure_with
+from fusionkit.recognition.routing import fit_with, fuse_with, route_with
+from fusionkit.runtime.fitting import FittingContext
+from fusionkit.runtime.state_files import read_state, write_state
+from fusionkit.runtime.workspace import IN_PROCESS
+from fusionkit.synthetic import RATE, synthesise
 
 __all__ = ["build", "check_component", "example_recording", "example_trials"]
 
@@ -86,7 +81,7 @@ def example_trials(seed: int = 0, columns: int = 2, speakers: int = 20) -> Trial
         return Side(index, np.arange(count).astype(str), quality, np.arange(count) % speakers)
 
     scores = rng.normal(np.where(labels, 2, -2)[:, None], 2, (len(labels), columns))
-    names = tuple(f"level{number}" for number in range(columns))
+    names = tuple(f"classifier{number}" for number in range(columns))
     return Trials(
         side(pairs[0], speakers), side(pairs[1], tests), scores, names, names, labels, scores.sum(1)
     )
@@ -106,7 +101,7 @@ def check_component(cls: type[Component], **settings: Any) -> None:
     if isinstance(component, Learner):
         _check_learner(component)
     else:
-        _check_back_end(component)
+        _check_fusion_stage(component)
 
 
 def _require(condition: object, rule: str) -> None:
@@ -139,25 +134,29 @@ def _check_learner(component: Learner) -> None:
         with IN_PROCESS.open() as engine:
             background, dev, tests = (
                 [
-                    engine.store.bound(example_recording(s, take))
+                    engine.store.bind(example_recording(s, take), labelled=True)
                     for s in speakers
                     for take in range(2)
                 ]
                 for speakers in (range(12), range(12, 16), range(16, 19))
             )
-            states.append(Context(engine, background, dev=dev).state(component))
+            states.append(FittingContext(engine, background, dev=dev).state(component))
     state = _stored(component, *states)
     hiss = np.random.default_rng(0).normal(size=2 * RATE).astype(np.float32)
     awkward = [
         tests[0].cropped(1, 1.3),
-        engine.store.bound(Recording("hiss", ArrayAudio(hiss, RATE))),
+        engine.store.bind(Recording("hiss", ArrayAudio(hiss, RATE))),
     ]
     if isinstance(component, Classifier):
         _check_classifier(component, state, tests, awkward)
         return
     for recording in (tests[0], *awkward):
-        first, second = (_output(component, state, recording) for _ in range(2))
-        _require(state_digest(first) == state_digest(second), "one recording must give one result")
+        blind = attrs.evolve(recording, id="", speaker=None)
+        first, second = (_output(component, state, own) for own in (recording, blind))
+        _require(
+            state_digest(first) == state_digest(second),
+            "one recording must give one result, whatever its `speaker` and `id`",
+        )
     if isinstance(component, Extractor):
         features = tests[0].features(component)
         _require(set(component.gives) <= features.keys(), "it must return all that `gives` names")
@@ -169,9 +168,9 @@ def _check_learner(component: Learner) -> None:
 
 def _output(component: Learner, state: State, recording: Recording) -> State:
     if isinstance(component, Extractor):
-        return as_state(component.extract(state, recording))
+        return as_state(component.extract(component.open_session(state), recording))
     if isinstance(component, QualityEstimator):
-        return as_state({"values": calls.measure_with(component, state, recording)})
+        return as_state({"values": measure_with(component, state, recording)})
     assert isinstance(component, Degradation)
     return {
         str(rate): degrade_with(
@@ -182,26 +181,31 @@ def _output(component: Learner, state: State, recording: Recording) -> State:
 
 
 def _check_classifier(
-    level: Classifier, state: State, tests: Sequence[Recording], awkward: Sequence[Recording]
+    classifier: Classifier, state: State, tests: Sequence[Recording], awkward: Sequence[Recording]
 ) -> None:
     enrolments = [tests[:1], tests[2:4], tests[4:5], *([recording] for recording in awkward)]
-    models = [calls.enroll_with(level, state, recordings) for recordings in enrolments]
+    models = [enroll_with(classifier, state, recordings) for recordings in enrolments]
     probes = [tests[1], tests[5], *awkward]
     pairs = np.random.default_rng(0).permutation(
         np.indices((len(models), len(probes))).reshape(2, -1).T
     )
-    scores = calls.score_with(level, state, models, probes, pairs)
+    scores = score_with(classifier, state, models, probes, pairs)
     ordinary = scores[(pairs[:, 0] < 3) & (pairs[:, 1] < 2)]
     _require(np.isfinite(ordinary).all(), "ordinary recordings must get scores")
     _require(ordinary.std(0).all(), "scores must depend on the recordings")
+    blind = [attrs.evolve(probe, id="", speaker=None) for probe in probes]
+    _require(
+        _same(score_with(classifier, state, models, blind, pairs), scores),
+        "scores must not depend on a recording's `speaker` or `id`",
+    )
     for (model, probe), together in zip(pairs, scores, strict=True):
-        alone = calls.score_with(
-            level, state, [models[model]], [probes[probe]], np.zeros((1, 2), int)
+        alone = score_with(
+            classifier, state, [models[model]], [probes[probe]], np.zeros((1, 2), int)
         )
         _require(_same(alone[0], together), "a trial's score must not depend on the other trials")
 
 
-def _check_back_end(component: Component) -> None:
+def _check_fusion_stage(component: Component) -> None:
     training, unseen = example_trials(0), example_trials(1)
     blind = attrs.evolve(unseen, labels=None)
     parts = blind, blind.take(slice(7, 8)), blind.take(slice(None, None, -1))
@@ -209,11 +213,11 @@ def _check_back_end(component: Component) -> None:
         state = _stored(
             component, *(component.fit(training, np.random.default_rng(0)) for _ in "ab")
         )
-        answers = [calls.route_with(component, state, part) for part in parts]
+        answers = [route_with(component, state, part) for part in parts]
     elif isinstance(component, Fuser):
         weights = np.ones(len(training))
-        state = _stored(component, *(calls.fit_with(component, training, weights) for _ in "ab"))
-        answers = [calls.fuse_with(component, state, part) for part in parts]
+        state = _stored(component, *(fit_with(component, training, weights) for _ in "ab"))
+        answers = [fuse_with(component, state, part) for part in parts]
         metrics = compute_metrics(answers[0], unseen.targets)
         _require(metrics.cllr < min(metrics.min_cllr + 0.1, 0.7), "its LLRs must be calibrated")
         shares = component.explain(state, blind)
@@ -223,7 +227,7 @@ def _check_back_end(component: Component) -> None:
     else:
         assert isinstance(component, Rejector)
         state = _stored(component, *(component.fit(training) for _ in "ab"))
-        answers = [calls.shaped(component.reject(state, p), (len(p),), object) for p in parts]
+        answers = [shaped(component.reject(state, p), (len(p),), object) for p in parts]
         _require(all(isinstance(reason, str) for reason in answers[0]), "reasons must be text")
     whole, alone, backwards = answers
     _require(

@@ -9,7 +9,7 @@ from hypothesis import settings
 
 import fusionkit
 from fusionkit.cli.main import main
-from fusionkit.workflows.synthetic import write_corpus
+from fusionkit.synthetic import write_corpus
 from support import SMALL_SYSTEM, write
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)

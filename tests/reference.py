@@ -7,7 +7,7 @@ import typer
 
 from fusionkit import Registry
 from fusionkit.cli.main import app
-from fusionkit.workflows.catalogue import in_order, settings_table
+from fusionkit.workflows.plugins import in_order, settings_table
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 NOTICE = "Generated from the code by `python tests/reference.py`."

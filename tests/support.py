@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 import fusionkit
-from fusionkit.core.context import Context
-from fusionkit.core.workspace import IN_PROCESS
+from fusionkit.runtime.fitting import FittingContext
+from fusionkit.runtime.workspace import IN_PROCESS
 
 ROOT = Path(__file__).resolve().parent.parent
+RELEASED = "7d56fc5"
 SHARED = Path(os.environ.get("FUSIONKIT_SHARED", ROOT.parent / "shared"))
 NETWORK = SHARED / "models" / "campplus.onnx"
 needs_shared = pytest.mark.skipif(
@@ -52,9 +53,9 @@ def component(kind, use, **settings):
 def fitted(learner, background=(), dev=(), noise=()):
     """Its state, and a function that makes a recording part of the same run."""
     with IN_PROCESS.open() as engine:
-        bind = engine.store.bound
-        parts = ([bind(recording) for recording in part] for part in (background, noise, dev))
-        return Context(engine, *parts).state(learner), bind
+        bind = engine.store.bind
+        parts = ([bind(r, labelled=True) for r in part] for part in (background, noise, dev))
+        return FittingContext(engine, *parts).state(learner), bind
 
 
 def features(extractor, samples, rate, background=()):

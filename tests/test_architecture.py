@@ -1,8 +1,11 @@
 import ast
+import graphlib
 import re
 import subprocess
 import sys
 import tomllib
+
+import pytest
 
 import fusionkit.plugin_api
 from support import ROOT
@@ -23,33 +26,35 @@ def test_the_framework_imports_no_plugin():
         assert not [m for m, _ in imports(path) if m.startswith("fusionkit_plugins")], path
 
 
-def test_the_core_imports_nothing_around_it():
-    for path in (ROOT / "fusionkit" / "core").glob("*.py"):
-        outer = {m for m, _ in imports(path) if m.startswith("fusionkit.")}
-        assert all(module.startswith("fusionkit.core") for module in outer), path
+def own_imports(path):
+    return {module for module, _ in imports(path) if module.startswith("fusionkit.")}
 
 
-def test_the_core_imports_only_what_comes_earlier_in_its_reading_order():
-    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
-    section = page.partition("## The core")[2].partition("\n## ")[0]
-    order = re.findall(r"`(\w+)`", "".join(re.findall(r"(?m)^\|[^|]*\|[^|]*", section)))
-    paths = {path.stem: path for path in (ROOT / "fusionkit" / "core").glob("[a-z]*.py")}
-    assert sorted(order) == sorted(paths)
-    backwards = {
-        (name, module.rpartition(".")[2])
-        for place, name in enumerate(order)
-        for module, _ in imports(paths[name])
-        if module.removeprefix("fusionkit.core.") in order[place:]
-    }
-    # The interfaces name, in annotations only, what a plugin is handed.
-    assert backwards == {("components", "recording"), ("components", "context")}
+@pytest.mark.parametrize(
+    ("layer", "allowed"),
+    [
+        ("core", {"core"}),
+        ("runtime", {"core", "runtime"}),
+        ("recognition", {"core", "runtime", "formats", "recognition"}),
+        ("training", {"core", "runtime", "formats", "recognition", "evaluation", "training"}),
+    ],
+)
+def test_a_layer_imports_only_those_below_it(layer, allowed):
+    for path in (ROOT / "fusionkit" / layer).rglob("*.py"):
+        assert {module.split(".")[1] for module in own_imports(path)} <= allowed, path
+
+
+def test_the_core_has_no_import_cycle():
+    paths = (ROOT / "fusionkit" / "core").rglob("*.py")
+    graph = {".".join(p.relative_to(ROOT).with_suffix("").parts): own_imports(p) for p in paths}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(graph)
 
 
 def test_plugins_import_only_the_public_api_and_their_helpers():
     for path in PLUGINS.rglob("*.py"):
         for module, name in imports(path):
             if module.startswith("fusionkit_plugins"):
-                assert module.startswith("fusionkit_plugins.common"), path
+                assert module.split(".")[1] in ("dsp", "learning"), path
             elif module.startswith("fusionkit"):
                 assert module == "fusionkit" and name in fusionkit.plugin_api.__all__, path
 

@@ -11,9 +11,10 @@ import venv
 import pytest
 import soundfile
 
-from fusionkit.workflows.synthetic import synthesise
-from support import ROOT
+from fusionkit.synthetic import synthesise
+from support import RELEASED, ROOT
 
+pytestmark = pytest.mark.slow
 BLOCK = re.compile(
     r"(?:Save this as `(?P<file>[^`]+)`[^\n]*\n\n)?```(?P<kind>\w+)\n(?P<body>.*?)```", re.S
 )
@@ -59,8 +60,20 @@ def folder(shell, tmp_path_factory):
 
 
 def follow(tutorial, shell, folder):
-    blocks = list(BLOCK.finditer((ROOT / "docs" / tutorial).read_text("utf-8")))
-    for block in blocks:
+    """Today's tutorial, and then the released one, where its commands differ."""
+    today = (ROOT / "docs" / tutorial).read_text("utf-8")
+    run_blocks(today, shell, folder)
+    show = ["git", "show", f"{RELEASED}:docs/{tutorial}"]
+    released = subprocess.run(show, cwd=ROOT, capture_output=True, encoding="utf-8").stdout
+    if not set(BLOCK.findall(released)) <= set(BLOCK.findall(today)):
+        (fresh := folder / f"released-{tutorial}").mkdir()
+        for name in ("fusionkit-demo", "recordings", "known.wav", "questioned.wav"):
+            (fresh / name).symlink_to(folder / name)
+        run_blocks(released, shell, fresh)
+
+
+def run_blocks(page, shell, folder):
+    for block in BLOCK.finditer(page):
         if block["file"]:
             (folder / block["file"]).write_text(block["body"], "utf-8")
         elif block["kind"] == "python":

@@ -13,7 +13,7 @@ import fusionkit
 from fusionkit import FusionkitError
 from support import NETWORK, SHARED, component, needs_shared, write
 
-pytestmark = needs_shared
+pytestmark = [needs_shared, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +127,7 @@ def test_noise_tones_and_music_get_no_llr(trained, track):
 
 
 def test_a_model_refuses_another_network_and_follows_a_moved_one(robust, tmp_path):
-    other = write(tmp_path / "other.onnx", NETWORK.read_bytes() + b"\0")
+    other = write(tmp_path / "other.onnx", NETWORK.read_bytes() + b"\x32\x01a")
     with pytest.raises(FusionkitError, match="not the network that this system was trained with"):
         fusionkit.load_model(robust / "model", [f"extractors.network.model={other}"])
     moved = fusionkit.load_model(robust / "model", [f"extractors.network.model={NETWORK}"])

@@ -9,12 +9,12 @@ from typing import Annotated
 import typer
 
 from fusionkit import __version__
-from fusionkit.cli import recordings, scores, systems, tools
+from fusionkit.cli import compare, recordings, scores, speakers, systems, tools
 from fusionkit.cli.options import say
 from fusionkit.core.errors import FusionkitError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for group in (systems, recordings, scores, tools):
+for group in (compare, speakers, recordings, systems, scores, tools):
     app.add_typer(group.app)
 
 

@@ -20,9 +20,13 @@ if TYPE_CHECKING:
         Workspace,
     )
 
+RECORDINGS_PANEL = "Answer questions about recordings"
+
+Audio = Annotated[Path, Argument(help="The recording in question.")]
+Audios = Annotated[list[Path], Argument(help="One or more recordings.")]
 SystemName = Annotated[str, Argument(metavar="SYSTEM", help="A TOML file, or a preset's name.")]
 CorpusPath = Annotated[Path, Argument(help="A folder of background/, dev/ and eval/.")]
-ModelPath = Annotated[Path, Argument(help="A trained model's folder.")]
+ModelPath = Annotated[Path, Argument(help="A trained model's folder, or a ready model's name.")]
 ScoreFiles = Annotated[list[Path], Argument(help="Score files, in any usual layout.")]
 Name = Annotated[str, Argument(help="The speaker's name.")]
 
@@ -76,35 +80,35 @@ FailureCodes = Annotated[
 
 
 def system_from(name: str, overrides: list[str] | None, plugins: list[Path] | None) -> "System":
-    from fusionkit.core.loading import load_system
     from fusionkit.core.registry import Registry
+    from fusionkit.core.systems.loading import load_system
 
     return load_system(name, overrides or (), Registry(plugins or ()))
 
 
 def model_from(folder: Path, overrides: list[str] | None, plugins: list[Path] | None) -> "Model":
     from fusionkit.core.registry import Registry
-    from fusionkit.core.storage import load_model
+    from fusionkit.recognition.model_folder import load_model
 
     return load_model(folder, overrides or (), Registry(plugins or ()))
 
 
 def workspace_from(cache: Path | None, jobs: int | None, cluster: str | None = None) -> "Workspace":
-    from fusionkit.core.cache import default_folder
-    from fusionkit.core.workspace import Workspace
+    from fusionkit.runtime.cache import default_folder
+    from fusionkit.runtime.workspace import Workspace
 
     return Workspace(cache=cache or default_folder(), jobs=jobs, cluster=cluster, progress=True)
 
 
 def private_workspace(cache: Path | None, jobs: int | None = None) -> "Workspace":
     """For single recordings, whose features are cached only on request."""
-    from fusionkit.core.workspace import Workspace
+    from fusionkit.runtime.workspace import Workspace
 
     return Workspace(cache=cache, jobs=jobs or 1, progress=True)
 
 
 def reading_from(channel: str | None, allow_pipes: bool) -> "Reading":
-    from fusionkit.formats.kaldi_lists import Reading
+    from fusionkit.formats.kaldi.lists import Reading
 
     return Reading(channel=channel, allow_pipes=allow_pipes)
 
@@ -112,7 +116,7 @@ def reading_from(channel: str | None, allow_pipes: bool) -> "Reading":
 def score_options(
     columns: list[str] | None, key_columns: str | None, codes: list[str] | None
 ) -> "ScoreOptions":
-    from fusionkit.formats.joining import ScoreOptions
+    from fusionkit.formats.scores.joining import ScoreOptions
 
     return ScoreOptions(columns=columns or (), key_columns=key_columns, failure_codes=codes or ())
 
@@ -131,7 +135,7 @@ def recordings_from(
 ) -> list["Recording"]:
     """`channel` is one for all, or one each with commas between."""
     from fusionkit.core.errors import FusionkitError
-    from fusionkit.formats.audio import recording_of
+    from fusionkit.formats.audio.sources import recording_of
     from fusionkit.formats.text import decoded, read_lines
 
     channels = channel.split(",") if channel else [""]

@@ -42,9 +42,9 @@ def evaluate(
     as_json: o.Json = False,
 ) -> None:
     """Give EER, Cllr and detection costs for score files."""
-    from fusionkit.core.system import Decision
+    from fusionkit.core.systems.system import Decision
     from fusionkit.evaluation.metrics import OPERATING_POINTS
-    from fusionkit.workflows.evaluating import evaluate
+    from fusionkit.workflows.evaluate import evaluate
 
     priors = prior or [point.prior for point in OPERATING_POINTS]
     result = evaluate(
@@ -85,9 +85,9 @@ def train(
     as_json: o.Json = False,
 ) -> None:
     """Learn a fusion; from one file, a calibration."""
-    from fusionkit.core.loading import load_system
     from fusionkit.core.registry import Registry
-    from fusionkit.workflows.fusing import DEFAULT_SYSTEM, train_fusion
+    from fusionkit.core.systems.loading import load_system
+    from fusionkit.workflows.fuse import DEFAULT_SYSTEM, train_fusion
 
     chosen = None
     if system or overrides:
@@ -129,7 +129,7 @@ def apply(
     as_json: o.Json = False,
 ) -> None:
     """Turn score files into calibrated LLRs."""
-    from fusionkit.workflows.fusing import apply_fusion
+    from fusionkit.workflows.fuse import apply_fusion
 
     counts = apply_fusion(
         o.model_from(fusion, overrides, plugin),

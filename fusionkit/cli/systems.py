@@ -20,7 +20,7 @@ def demo(
     as_json: o.Json = False,
 ) -> None:
     """Run the whole pipeline on synthetic voices."""
-    from fusionkit.workflows.demonstration import demo
+    from fusionkit.workflows.demo import demo
 
     result = demo(out, workspace=o.workspace_from(cache, jobs))
     o.show(
@@ -45,7 +45,7 @@ def prepare(
     as_json: o.Json = False,
 ) -> None:
     """Turn folders of recordings into a corpus."""
-    from fusionkit.workflows.preparing import prepare
+    from fusionkit.workflows.prepare import prepare
 
     result = prepare(audio_folder, out, seed=seed, channel=channel)
     parts = [dict(zip(result.table.header, row, strict=True)) for row in result.table.rows]
@@ -68,7 +68,7 @@ def check(
 ) -> None:
     """Show the assembled system, and every problem in it and in a corpus."""
     from fusionkit.core.registry import Registry
-    from fusionkit.workflows.checking import check
+    from fusionkit.workflows.check import check
 
     found = check(
         system,
@@ -109,7 +109,7 @@ def run(
     as_json: o.Json = False,
 ) -> None:
     """Train a system, score eval and report on it."""
-    from fusionkit.workflows.running import run
+    from fusionkit.workflows.run import run
 
     result = run(
         o.system_from(system, overrides, plugin),
@@ -122,7 +122,7 @@ def run(
     )
     tables = [*result.evaluation.tables(), *(result.tables if analyse else ())]
     lines = (
-        f"Decisions: {o.counted(result.verdicts.counts())}.",
+        f"Decisions: {o.counted(result.results.counts())}.",
         f"The report is {out / 'report.html'}.",
     )
     o.show(as_json, result.evaluation.as_json(), tables, *lines)
@@ -143,7 +143,7 @@ def train(
     as_json: o.Json = False,
 ) -> None:
     """Train a system on background and dev."""
-    from fusionkit.workflows.experiment import train
+    from fusionkit.workflows.train import train
 
     model = train(
         o.system_from(system, overrides, plugin),
@@ -174,7 +174,7 @@ def score(
     as_json: o.Json = False,
 ) -> None:
     """Score the trials of a data folder."""
-    from fusionkit.workflows.experiment import score
+    from fusionkit.workflows.score import score
 
     counts = score(
         o.model_from(model, overrides, plugin),
@@ -205,7 +205,7 @@ def search(
     import attrs
 
     from fusionkit.formats.outputs import claim_output
-    from fusionkit.workflows.searching import MARK, search
+    from fusionkit.workflows.search import MARK, search
 
     claim_output(out, MARK.encode(), [Path(system)])
     result = search(

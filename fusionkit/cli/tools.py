@@ -20,9 +20,9 @@ def plugins(
     as_json: o.Json = False,
 ) -> None:
     """List the components and presets, or show one."""
-    from fusionkit.core.components import Table
+    from fusionkit.core.component import Table
     from fusionkit.core.registry import Registry
-    from fusionkit.workflows.catalogue import describe_plugin, list_plugins
+    from fusionkit.workflows.plugins import describe_plugin, list_plugins
 
     registry = Registry(plugin or ())
     if name:
@@ -39,7 +39,7 @@ def plugins(
 @app.command(rich_help_panel=PANEL)
 def new_plugin(name: Annotated[str, Argument(help="The package's name, as in my-level.")]) -> None:
     """Write an installable plugin package into ./NAME."""
-    from fusionkit.workflows.scaffolding import new_plugin
+    from fusionkit.workflows.new_plugin import new_plugin
 
     o.say(f"Wrote {new_plugin(name)}. Install it with: pip install -e ./{name}")
 
@@ -47,7 +47,7 @@ def new_plugin(name: Annotated[str, Argument(help="The package's name, as in my-
 @cache_app.command()
 def info(cache: o.Cache = None, as_json: o.Json = False) -> None:
     """Show where the cache is, and its size."""
-    from fusionkit.core.cache import Cache
+    from fusionkit.runtime.cache import Cache
 
     found = (Cache(cache) if cache else Cache()).info()
     size = f"{found['bytes'] / 1e9:.2f} of {found['limit_gb']:g} GB"
@@ -57,6 +57,6 @@ def info(cache: o.Cache = None, as_json: o.Json = False) -> None:
 @cache_app.command()
 def clear(cache: o.Cache = None) -> None:
     """Delete what fusionkit has cached."""
-    from fusionkit.core.cache import Cache, default_folder
+    from fusionkit.runtime.cache import Cache, default_folder
 
     o.say(f"Freed {Cache(cache or default_folder(), 0).clear() / 1e9:.2f} GB.")

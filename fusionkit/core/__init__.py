@@ -1,1 +1,4 @@
-"""The interfaces, the registry, system files, the engine, the cache and stored models."""
+"""What a plugin or a system file touches: the interfaces, recordings, trials and the registry.
+
+Nothing here reads audio files, caches or starts workers, and nothing imports another folder.
+"""

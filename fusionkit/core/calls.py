@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fusionkit.core.components import Classifier, Fuser, QualityEstimator, Router
 from fusionkit.core.errors import blame
+from fusionkit.core.interfaces import Classifier, Degradation
 from fusionkit.core.recording import Recording
 from fusionkit.core.state import Array, State, as_state
-from fusionkit.core.trials import Trials
 
 
 def shaped(answer: object, shape: tuple[int, ...], dtype: type = float) -> Array:
@@ -18,59 +17,40 @@ def shaped(answer: object, shape: tuple[int, ...], dtype: type = float) -> Array
     return array.reshape(shape)
 
 
-def enroll_with(level: Classifier, state: State, recordings: Sequence[Recording]) -> State:
-    """`level.enroll`, checked. Wrappers call their inner classifier through this."""
+def enroll_with(classifier: Classifier, state: State, recordings: Sequence[Recording]) -> State:
+    """`classifier.enroll`, checked. Wrappers call their inner classifier through this."""
     if not recordings:
         return {}
-    with blame(level.name, f"enrolling {recordings[0].id}"):
-        return as_state(level.enroll(state, recordings))
+    with blame(classifier.name, f"enrolling {recordings[0].id}"):
+        return as_state(classifier.enroll(state, recordings))
 
 
 def score_with(
-    level: Classifier,
+    classifier: Classifier,
     state: State,
     models: Sequence[State],
     probes: Sequence[Recording],
     pairs: Array,
 ) -> Array:
-    """`level.score`, checked, as pairs × columns. Pairs with an empty model get NaN."""
-    scores = np.full((len(pairs), len(level.columns)), np.nan)
+    """`classifier.score`, checked, as pairs × columns. Pairs with an empty model get NaN."""
+    scores = np.full((len(pairs), len(classifier.columns)), np.nan)
     enrolled = np.array([bool(model) for model in models], bool)
     scorable = enrolled[pairs[:, 0]]
     if scorable.any():
         kept = pairs[scorable]
         kept[:, 0] = (np.cumsum(enrolled) - 1)[kept[:, 0]]
-        with blame(level.name, "scoring"):
-            answer = level.score(state, [model for model in models if model], probes, kept)
-            scores[scorable] = shaped(answer, (len(kept), len(level.columns)))
+        with blame(classifier.name, "scoring"):
+            answer = classifier.score(state, [model for model in models if model], probes, kept)
+            scores[scorable] = shaped(answer, (len(kept), len(classifier.columns)))
     return np.where(np.isfinite(scores), scores, np.nan)
 
 
-def measure_with(estimator: QualityEstimator, state: State, recording: Recording) -> Array:
-    with blame(estimator.name, f"measuring {recording.id}"):
-        values = shaped(estimator.measure(state, recording), (len(estimator.attributes),))
-    return np.where(np.isfinite(values), values, np.nan)
-
-
-def route_with(router: Router | None, state: State, trials: Trials) -> Array:
-    if router is None:
-        return np.ones((len(trials), 1))
-    with blame(router.name, "routing"):
-        weights = np.asarray(router.route(state, trials), float)
-        weights = shaped(weights, (len(trials), weights.shape[-1]))
-        if not np.allclose(weights.sum(1), 1) or (weights < 0).any():
-            raise ValueError("a trial's weights must not be negative, and must sum to one")
-    return weights
-
-
-def fit_with(fuser: Fuser, trials: Trials, weights: Array) -> State:
-    with blame(fuser.name, "fitting"):
-        return as_state(fuser.fit(trials, weights))
-
-
-def fuse_with(fuser: Fuser, state: State, trials: Trials) -> Array:
-    with blame(fuser.name, "fusing"):
-        llr = shaped(fuser.fuse(state, trials), (len(trials),))
-        if not np.isfinite(llr).all():
-            raise ValueError("it returned an LLR that is not finite")
-    return llr
+def degrade_with(
+    degradation: Degradation, state: State, samples: Array, rate: int, rng: np.random.Generator
+) -> Array:
+    """`degradation.apply`, checked."""
+    with blame(degradation.name, "degrading"):
+        result = np.asarray(degradation.apply(state, samples, rate, rng), np.float32)
+        if result.shape != samples.shape or not np.isfinite(result).all():
+            raise ValueError("it must return as many samples as it was given, all finite")
+    return result

@@ -13,8 +13,9 @@ from types import ModuleType
 import attrs
 import pluggy
 
-from fusionkit.core.components import KINDS, Component
+from fusionkit.core.component import Component
 from fusionkit.core.errors import FusionkitError
+from fusionkit.core.interfaces import KINDS
 
 GROUP = "fusionkit"
 FILE_MODULE_PREFIX = "fusionkit_file_"
@@ -36,13 +37,12 @@ class _Hooks:
 
 
 def provides(*components: type[Component]) -> Callable[[], Iterable[type[Component]]]:
-    """A plugin module's hook: `fusionkit_components = provides(MyLevel)`."""
+    """A plugin module's hook: `fusionkit_components = provides(MyClassifier)`."""
 
-    @hookimpl
     def fusionkit_components() -> Iterable[type[Component]]:
         return components
 
-    return fusionkit_components
+    return hookimpl(fusionkit_components)
 
 
 def import_file(path: Path) -> ModuleType:
@@ -118,7 +118,7 @@ class Registry:
         if not issubclass(cls, KINDS) or "__attrs_attrs__" not in vars(cls):
             raise TypeError(f"{cls.__name__} must be an @attrs.frozen subclass of a component kind")
         if not isinstance(getattr(cls, "name", None), str) or "name" in attrs.fields_dict(cls):
-            raise TypeError(f'{cls.__name__} needs a line such as `name = "my-level"`')
+            raise TypeError(f'{cls.__name__} needs a line such as `name = "my-classifier"`')
         if inspect.isabstract(cls):
             raise TypeError(f"{cls.__name__} lacks {', '.join(sorted(cls.__abstractmethods__))}")
         if (other := self.components.get((cls.kind, cls.name), cls)) is not cls:

@@ -54,8 +54,9 @@ class Side:
 
 @attrs.frozen(eq=False)
 class Trials:
-    """`scores` is trials × `columns`, and `levels` names the level of each column.
+    """Pairs of a speaker's model and a test, with their scores and both sides' quality.
 
+    `scores` is trials × `columns`, and `classifiers` names the classifier of each column.
     `labels` (true for a target) are there for fitting. Rejectors also get `llr` and `threshold`.
     `shortened` marks trials that training made from fewer or shorter recordings.
     """
@@ -64,7 +65,7 @@ class Trials:
     tests: Side
     scores: Array
     columns: tuple[str, ...]
-    levels: tuple[str, ...]
+    classifiers: tuple[str, ...]
     labels: Array | None = None
     llr: Array | None = None
     shortened: Array | None = None
@@ -136,16 +137,16 @@ class Trials:
             self,
             scores=self.scores[:, chosen],
             columns=tuple(self.columns[i] for i in chosen),
-            levels=tuple(self.levels[i] for i in chosen),
+            classifiers=tuple(self.classifiers[i] for i in chosen),
         )
 
-    def with_levels(self, levels: Iterable[str]) -> Self:
-        wanted = set(levels)
-        pairs = zip(self.columns, self.levels, strict=True)
-        return self.with_columns(column for column, level in pairs if level in wanted)
+    def with_classifiers(self, classifiers: Iterable[str]) -> Self:
+        wanted = set(classifiers)
+        pairs = zip(self.columns, self.classifiers, strict=True)
+        return self.with_columns(column for column, name in pairs if name in wanted)
 
     def with_score(self, score: Array) -> Self:
-        return attrs.evolve(self, scores=score[:, None], columns=("llr",), levels=("llr",))
+        return attrs.evolve(self, scores=score[:, None], columns=("llr",), classifiers=("llr",))
 
     def in_order(self) -> Self:
         """Sorted by id, so that nothing fitted on them depends on the order of a file's rows."""

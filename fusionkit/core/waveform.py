@@ -1,5 +1,7 @@
 """Brings samples to one form, so that gain, offset and padding cannot change a result."""
 
+from typing import NamedTuple
+
 import numpy as np
 import soxr
 
@@ -11,6 +13,14 @@ MIN_SECONDS = 0.25
 LEVEL = 0.05
 _SILENCE_FRAMES = 10
 _ACTIVE_DECIBELS = 25
+
+
+class Sound(NamedTuple):
+    """One channel of samples. `notes` tell the user what was odd about the file."""
+
+    samples: Array
+    rate: int
+    notes: tuple[str, ...] = ()
 
 
 def resample(samples: Array, rate: int, new_rate: int) -> Array:
@@ -41,8 +51,22 @@ def active_level(samples: Array, rate: int) -> float:
     return float(np.sqrt(active.mean())) if len(active) else 0.0
 
 
-def conditioned(samples: Array, rate: int) -> Array:
-    """Without digital silence or offset, and at a standard level. Overwrites `samples`."""
+def levelled(samples: Array, rate: int) -> Array:
+    """A copy at the standard level."""
+    return samples * np.float32(LEVEL / max(active_level(samples, rate), 1e-9))
+
+
+def only_frames(frames: Array, samples: Array, rate: int) -> Array:
+    """The samples of these 10 ms frames, end to end."""
+    count = len(samples) * FRAME_RATE // rate
+    lengths = np.diff(np.arange(count + 1) * rate // FRAME_RATE)
+    kept = np.repeat(np.isin(np.arange(count), frames), lengths)
+    return np.asarray(samples[: len(kept)][kept])
+
+
+def conditioned(sound: Sound) -> Sound:
+    """The sound without digital silence or offset, at the standard level. It is overwritten."""
+    samples, rate, notes = sound
     if len(samples) < MIN_SECONDS * rate:
         raise UnusableAudioError(f"it is too short ({len(samples) / rate:.2f} s)")
     low, high = samples.min(), samples.max()
@@ -56,7 +80,7 @@ def conditioned(samples: Array, rate: int) -> Array:
         raise UnusableAudioError("it is digital silence but for a moment")
     samples -= samples.mean(dtype=np.float64)
     samples *= LEVEL / max(active_level(samples, rate), 1e-9)
-    return samples
+    return Sound(samples, rate, notes)
 
 
 def _flat(frames: Array) -> Array:

@@ -4,23 +4,23 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fusionkit.core.components import Table
+from fusionkit.core.component import Table
 from fusionkit.core.state import Array
-from fusionkit.core.verdicts import Verdicts
 from fusionkit.evaluation.summary import balanced_error
+from fusionkit.recognition.results import TrialResults
 
 REJECTED_SHARES = (0.0, 0.05, 0.1, 0.2, 0.3, 0.5)
 
 
-def route_weights(verdicts: Verdicts) -> dict[int, Array]:
+def route_weights(results: TrialResults) -> dict[int, Array]:
     """By route, each score's share of the LLR per standard deviation, as the fuser explains it."""
-    if verdicts.contributions is None:
+    if results.contributions is None:
         return {}
-    complete = np.isfinite(verdicts.trials.scores).all(1)
-    scores, shares = verdicts.trials.scores[complete], verdicts.contributions[complete]
+    complete = np.isfinite(results.trials.scores).all(1)
+    scores, shares = results.trials.scores[complete], results.contributions[complete]
     found = {}
-    for route in np.unique(verdicts.routes[complete]).tolist():
-        rows = verdicts.routes[complete] == route
+    for route in np.unique(results.routes[complete]).tolist():
+        rows = results.routes[complete] == route
         centred = scores[rows] - scores[rows].mean(0)
         slopes = (centred * shares[rows]).sum(0) / ((centred**2).sum(0) + 1e-300)
         weights = slopes * scores.std(0)
@@ -41,24 +41,24 @@ def rejection_curve(llr: Array, labels: Array, shares: Array, threshold: float) 
     return np.asarray(np.mean(rates, axis=0))
 
 
-def rejection_groups(verdicts: Verdicts) -> dict[str, Array]:
+def rejection_groups(results: TrialResults) -> dict[str, Array]:
     """All trials, and where a rejector tells them apart, those of good and of atypical tests."""
-    bad, groups = verdicts.decisions == "atypical", {"all": np.ones(len(verdicts.llr), bool)}
+    bad, groups = results.decisions == "atypical", {"all": np.ones(len(results.llr), bool)}
     return groups | ({"good": ~bad, "atypical": bad} if bad.any() else {})
 
 
-def analysis_tables(verdicts: Verdicts, threshold: float) -> list[Table]:
-    trials, weights, tables = verdicts.trials, route_weights(verdicts), []
-    labels, levels = trials.targets, np.array(trials.levels)
-    names = list(dict.fromkeys(trials.levels))
+def analysis_tables(results: TrialResults, threshold: float) -> list[Table]:
+    trials, weights, tables = results.trials, route_weights(results), []
+    labels, levels = trials.targets, np.array(trials.classifiers)
+    names = list(dict.fromkeys(trials.classifiers))
 
     def error(route: int) -> str:
-        rows = verdicts.routes == route
-        return _percent(balanced_error(verdicts.llr[rows], labels[rows], threshold))
+        rows = results.routes == route
+        return _percent(balanced_error(results.llr[rows], labels[rows], threshold))
 
     if weights and (len(names) > 1 or len(weights) > 1):
         rows = [
-            [route, int((verdicts.routes == route).sum())]
+            [route, int((results.routes == route).sum())]
             + [float(own[levels == name].sum() / (own.sum() or 1)) for name in names]
             + [error(route)]
             for route, own in weights.items()
@@ -81,10 +81,8 @@ def analysis_tables(verdicts: Verdicts, threshold: float) -> list[Table]:
         ]
         tables.append(Table("Weight of a level's first score over its last", header, rows))
     curves: Mapping[str, Array] = {
-        name: rejection_curve(
-            verdicts.llr[rows], labels[rows], np.array(REJECTED_SHARES), threshold
-        )
-        for name, rows in rejection_groups(verdicts).items()
+        name: rejection_curve(results.llr[rows], labels[rows], np.array(REJECTED_SHARES), threshold)
+        for name, rows in rejection_groups(results).items()
     }
     header = ["tests", *(f"{share:.0%}" for share in REJECTED_SHARES)]
     errors = [[name, *map(_percent, curve)] for name, curve in curves.items()]

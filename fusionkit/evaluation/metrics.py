@@ -11,7 +11,7 @@ from scipy.optimize import isotonic_regression
 
 from fusionkit.core.errors import FusionkitError
 from fusionkit.core.state import Array
-from fusionkit.core.system import Decision
+from fusionkit.core.systems.system import Decision
 
 OPERATING_POINTS = (Decision(prior=0.01), Decision(prior=0.05))
 

@@ -6,10 +6,10 @@ from typing import Any
 import attrs
 import numpy as np
 
-from fusionkit.core.components import Table
+from fusionkit.core.component import Table
 from fusionkit.core.errors import FusionkitError
 from fusionkit.core.state import Array
-from fusionkit.core.system import Decision
+from fusionkit.core.systems.system import Decision
 from fusionkit.core.trials import has_both
 from fusionkit.evaluation.bootstrap import REPLICATES, bootstrap
 from fusionkit.evaluation.metrics import OPERATING_POINTS, Metrics, compute_metrics

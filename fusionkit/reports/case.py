@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fusionkit.core.components import Table
-from fusionkit.core.model import Model
-from fusionkit.core.system import Decision
-from fusionkit.evaluation.comparison import Comparison
+from fusionkit.core.component import Table
+from fusionkit.core.systems.system import Decision
 from fusionkit.evaluation.metrics import compute_metrics
+from fusionkit.recognition.comparison import Comparison
+from fusionkit.recognition.model import Model
 from fusionkit.reports import plots
 from fusionkit.reports.pages import Plot, render
 
@@ -30,7 +30,7 @@ def case_page(
         caption = "How often the system gives each strength of evidence."
         figure = plots.tippett(targets, others, result.llr)
         drawn.append(Plot(group, f"Tippett plot, {_GROUPS[group]}", caption, figure))
-    bounds = model.back_end.get("bounds", {}).get("bounds")
+    bounds = np.array(model.fusion.llr_range)
     return render(
         "case.html",
         title="Speaker comparison",
@@ -41,7 +41,7 @@ def case_page(
             "Cross-validation", ("trials", "speakers", "count", "EER", "Cllr", "minCllr"), rows
         ),
         plots=drawn,
-        bounds=None if bounds is None else (bounds / math.log(10)).tolist(),
+        bounds=(bounds / math.log(10)).tolist() if np.isfinite(bounds).all() else None,
         sources=sources,
         system=model.system.toml(),
     )

@@ -3,17 +3,17 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from fusionkit.core.components import Table
-from fusionkit.core.verdicts import Verdicts
+from fusionkit.core.component import Table
 from fusionkit.evaluation.analyses import rejection_groups, route_weights
 from fusionkit.evaluation.metrics import sorted_classes
 from fusionkit.evaluation.summary import Evaluation
+from fusionkit.recognition.results import TrialResults
 from fusionkit.reports import plots
 from fusionkit.reports.pages import Plot, render
 
 
 def evaluation_plots(
-    evaluation: Evaluation, verdicts: Verdicts | None = None, threshold: float = 0.0
+    evaluation: Evaluation, results: TrialResults | None = None, threshold: float = 0.0
 ) -> list[Plot]:
     (first, llr), labels = next(iter(evaluation.llrs.items())), evaluation.labels
     classes = sorted_classes(llr, labels)
@@ -39,18 +39,18 @@ def evaluation_plots(
     ]
     bars = "Lines are 95% intervals from resampling speakers."
     if len(evaluation.figures) > 1:
-        title = "Levels against their fusion" if verdicts else "Systems side by side"
+        title = "Levels against their fusion" if results else "Systems side by side"
         found.append(
             Plot("systems", title, bars, plots.cllr_bars(evaluation.figures, highlight_first=True))
         )
-    if verdicts and len(verdicts.trials.columns) > 1 and (weights := route_weights(verdicts)):
+    if results and len(results.trials.columns) > 1 and (weights := route_weights(results)):
         caption = "What one standard deviation of each score adds to the LLR, normalised."
         found.append(
             Plot(
                 "weights",
                 "Weights by route",
                 caption,
-                plots.weights(weights, verdicts.trials.columns),
+                plots.weights(weights, results.trials.columns),
             )
         )
     if evaluation.conditions:
@@ -64,10 +64,9 @@ def evaluation_plots(
             )
         )
     groups = {name: (values, labels) for name, values in evaluation.llrs.items()}
-    if verdicts:
+    if results:
         groups = {
-            f"{n} tests": (llr[rows], labels[rows])
-            for n, rows in rejection_groups(verdicts).items()
+            f"{n} tests": (llr[rows], labels[rows]) for n, rows in rejection_groups(results).items()
         }
     caption = "Trials nearest the threshold are left undecided first."
     return [

@@ -10,10 +10,10 @@ import jinja2
 from matplotlib.figure import Figure
 
 from fusionkit import __version__
-from fusionkit.core.files import write_text
 from fusionkit.formats.outputs import claim_output
 from fusionkit.reports import plots
 from fusionkit.reports.terminal import formatted
+from fusionkit.runtime.files import write_text
 
 _MARK = b'<meta name="generator" content="fusionkit'
 

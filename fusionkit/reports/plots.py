@@ -13,12 +13,12 @@ from matplotlib.figure import Figure
 from scipy.special import ndtri
 
 from fusionkit.core.errors import FusionkitError
-from fusionkit.core.files import atomic_file
 from fusionkit.core.state import Array
 from fusionkit.evaluation.analyses import rejection_curve
 from fusionkit.evaluation.metrics import Roc, sorted_classes
 from fusionkit.evaluation.summary import Figures
 from fusionkit.formats.outputs import claim_output
+from fusionkit.runtime.files import atomic_file
 
 Arguments = ParamSpec("Arguments")
 COLOURS = ("#0b5cad", "#d9700a", "#1a8a5a", "#b8366d", "#7352b8", "#8a6d1a", "#1598ad", "#666666")

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterable
 
-from fusionkit.core.components import Table
+from fusionkit.core.component import Table
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 

@@ -7,19 +7,20 @@ from typing import TypeVar
 import attrs
 import numpy as np
 
-from fusionkit.core.components import Router, Table
-from fusionkit.core.engine import Engine
+from fusionkit.core.component import Table
 from fusionkit.core.errors import FusionkitError
-from fusionkit.core.fusion import apply_fusion, fit_fusion
-from fusionkit.core.loading import load_system
-from fusionkit.core.settings import varied
+from fusionkit.core.interfaces import Router
 from fusionkit.core.state import Array
-from fusionkit.core.system import System
+from fusionkit.core.systems.loading import load_system
+from fusionkit.core.systems.settings import varied
+from fusionkit.core.systems.system import System
 from fusionkit.core.trials import Trials
 from fusionkit.evaluation.bootstrap import bootstrap
 from fusionkit.evaluation.metrics import bits
 from fusionkit.evaluation.summary import Evaluation, summarise
-from fusionkit.training.back_end import FOLDS
+from fusionkit.recognition.routing import fit_routes, fuse_routes
+from fusionkit.runtime.engine import Engine
+from fusionkit.training.fusion import FOLDS
 
 Option = TypeVar("Option")
 _TOO_FEW = "Dev has too few speakers for a nested search. It needs about 12."
@@ -78,8 +79,8 @@ class Searcher:
 
     def llrs(self, choice: Choice, training: Trials, held_out: Trials) -> Array:
         system = self.routed(choice)
-        state = fit_fusion(system, training.with_columns(choice.columns), masked=False)
-        return apply_fusion(system, state, held_out.with_columns(choice.columns)).llr
+        state = fit_routes(system, training.with_columns(choice.columns), masked=False)
+        return fuse_routes(system, state, held_out.with_columns(choice.columns)).llr
 
     def cost_on(self, trials: Trials) -> Callable[[Choice], float]:
         """Cross-validated Cllr, on every target and a sample of the non-targets."""
@@ -102,7 +103,7 @@ class Searcher:
         return cost
 
     def resolutions(self, trials: Trials) -> Choice:
-        """From each level's first value, adding whichever other helps most."""
+        """From each classifier's first value, adding whichever other helps most."""
         cost, groups = self.cost_on(trials), _value_columns(self.system, trials)
         later = [columns for own in groups.values() for columns in list(own.values())[1:]]
 
@@ -153,12 +154,12 @@ def _greedy(
 
 
 def _value_columns(system: System, trials: Trials) -> dict[str, dict[object, tuple[str, ...]]]:
-    """For each level that has `values`, the score columns of each value."""
+    """For each classifier with several resolutions, the score columns of each."""
     groups = {}
-    for name, level in system.classifiers.items():
-        if values := getattr(level, "values", None):
-            columns = np.array(trials.with_levels([name]).columns).reshape(len(values), -1)
-            groups[name] = dict(zip(values, map(tuple, columns.tolist()), strict=True))
+    for name, classifier in system.classifiers.items():
+        named = dict(zip(classifier.columns, trials.with_classifiers([name]).columns, strict=True))
+        if resolutions := classifier.resolutions.items():
+            groups[name] = {value: tuple(map(named.__getitem__, own)) for value, own in resolutions}
     return groups
 
 
@@ -192,9 +193,9 @@ def search_trials(engine: Engine, searcher: Searcher, trials: Trials) -> Search:
     nested = summarise(llrs, held_out.targets, speakers=held_out.speakers())
     drawn = bootstrap(llrs, held_out.targets, held_out.speakers())
     routing_helps = drawn and drawn.difference(names[2], names[1], "cllr")[1] < 0
-    levels = dict(system.classifiers)
+    classifiers = dict(system.classifiers)
     for name, columns in _value_columns(system, trials).items():
         kept = [value for value, own in columns.items() if own[0] in found.columns]
-        levels[name] = varied(levels[name], "values", kept)
+        classifiers[name] = varied(classifiers[name], "values", kept)
     best = searcher.routed(found if routing_helps else Choice(found.columns))
-    return Search(attrs.evolve(best, classifiers=levels), found, nested)
+    return Search(attrs.evolve(best, classifiers=classifiers), found, nested)

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fusionkit.core.data import Data
 from fusionkit.core.recording import Recording
 from fusionkit.core.state import Array
+from fusionkit.formats.data import Data
 
 _SHORTEST_SECONDS = 2.0
 _MOST_RECORDINGS = 240

@@ -1,1 +1,1 @@
-"""The Python API, a module for each job. The command line is a thin layer over it."""
+"""The Python API: a module for each command or family of commands, named after it."""

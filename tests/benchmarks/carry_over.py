@@ -18,8 +18,8 @@ from robust import NETWORK, QUALITY, network_settings
 
 import fusionkit
 from fusionkit.core.trials import Trials
-from fusionkit.training.back_end import FOLDS
-from fusionkit.training.levels import fit_levels
+from fusionkit.training.fusion import FOLDS
+from fusionkit.training.scorers import fit_scorers
 from fusionkit_plugins.degradations.chain import Chain
 
 # The track's conditions, and the place of the like step in the preset's chain.
@@ -74,7 +74,7 @@ def main():
             corpus.dev, recordings=[r for r in corpus.dev.recordings if kind_of[r.id] not in banned]
         )
         with fusionkit.Workspace().open() as engine:
-            return fit_levels(
+            return fit_scorers(
                 engine,
                 fusionkit.load_system(tables, registry=registry),
                 attrs.evolve(corpus, dev=dev),

@@ -8,13 +8,14 @@ import attrs
 import numpy as np
 
 import fusionkit
-from fusionkit.core.scoring import score_data
-from fusionkit.core.verdicts import fit_back_end, judge
 from fusionkit.evaluation.bootstrap import bootstrap, central
 from fusionkit.evaluation.summary import shown
+from fusionkit.recognition.fusion import Fusion
+from fusionkit.recognition.pipeline import Pipeline
+from fusionkit.recognition.trial_scoring import score_data
 from fusionkit.reports.terminal import formatted
-from fusionkit.training.back_end import cross_validate
-from fusionkit.training.levels import fit_levels
+from fusionkit.training.fusion import cross_validate
+from fusionkit.training.scorers import fit_scorers
 
 
 def arguments(description, **extra):
@@ -40,8 +41,8 @@ def tables_of(preset, overrides=()):
 def scored(system, corpus):
     """Dev's trials, out of fold where a level learns from dev, and eval's."""
     with fusionkit.Workspace().open() as engine:
-        model, dev = fit_levels(engine, system, corpus)
-        return dev, score_data(engine, model.scorer(engine), corpus.eval)
+        model, dev = fit_scorers(engine, system, corpus)
+        return dev, score_data(engine, Pipeline.of(model, engine.store), corpus.eval)[0]
 
 
 def back_end(**tables):
@@ -50,8 +51,8 @@ def back_end(**tables):
 
 def verdicts_of(system, dev, trials, levels=None, **options):
     if levels:
-        dev, trials = dev.with_levels(levels), trials.with_levels(levels)
-    return judge(system, fit_back_end(system, dev, masked=False), trials, **options)
+        dev, trials = dev.with_classifiers(levels), trials.with_classifiers(levels)
+    return Fusion.fit(system, dev, masked=False).apply(trials, **options)
 
 
 def parts_table(title, steps, others, dev, trials, first=None):
@@ -62,7 +63,7 @@ def parts_table(title, steps, others, dev, trials, first=None):
     runs, on_dev = dict(first or {}), {}
     for name, (system, levels) in (steps | others).items():
         runs[name] = verdicts_of(system, dev, trials, levels).llr
-        llr = cross_validate(system, dev.with_levels(levels))
+        llr = cross_validate(system, dev.with_classifiers(levels))
         on_dev[name] = fusionkit.compute_metrics(
             llr[np.isfinite(llr)], dev.targets[np.isfinite(llr)]
         ).cllr

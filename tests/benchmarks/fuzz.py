@@ -11,9 +11,9 @@ from pathlib import Path
 
 from fusionkit import FusionkitError, load_system, read_data
 from fusionkit.core.registry import Registry
-from fusionkit.formats.joining import read_scores
-from fusionkit.formats.side_tables import read_conditions, with_quality
-from fusionkit.formats.vectors import read_vectors
+from fusionkit.formats.kaldi.vectors import read_vectors
+from fusionkit.formats.scores.joining import read_scores
+from fusionkit.formats.scores.side_tables import read_conditions, with_quality
 
 PIECES = [
     *(bytes([b]) for b in b' \n\r\t,;"\0\xff[]|:=-.01a#'),

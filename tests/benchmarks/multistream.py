@@ -5,8 +5,9 @@ import numpy as np
 from common import Compared, arguments, back_end, cut, table, tables_of, verdicts_of
 
 import fusionkit
-from fusionkit.core.scoring import score_data
-from fusionkit.training.levels import fit_levels
+from fusionkit.recognition.pipeline import Pipeline
+from fusionkit.recognition.trial_scoring import score_data
+from fusionkit.training.scorers import fit_scorers
 
 SETS = {"clean": "eval", "30 dB": "eval-white30", "20 dB": "eval-white20", "10 dB": "eval-white10"}
 VARIED_IL = {
@@ -53,11 +54,13 @@ def main():
     with fusionkit.Workspace().open() as engine:
         # EER needs no calibration, so only the learned weights need dev's scores.
         learned = attrs.evolve(system, classifiers={"il-learned": system.classifiers["il-learned"]})
-        dev = fit_levels(engine, learned, corpus)[1]
+        dev = fit_scorers(engine, learned, corpus)[1]
         few = np.r_[np.argmax(corpus.dev.labels), np.argmin(corpus.dev.labels)]
-        model = fit_levels(engine, system, attrs.evolve(corpus, dev=corpus.dev.take(few)))[0]
+        model = fit_scorers(engine, system, attrs.evolve(corpus, dev=corpus.dev.take(few)))[0]
         for name, folder in SETS.items():
-            trials = score_data(engine, model.scorer(engine), fusionkit.read_data(track / folder))
+            trials = score_data(
+                engine, Pipeline.of(model, engine.store), fusionkit.read_data(track / folder)
+            )[0]
             runs = dict(zip(trials.columns, trials.scores.T, strict=True))
             runs["il-learned"] = verdicts_of(
                 back_end(bounds="none"), dev, trials, ["il-learned"]

@@ -7,7 +7,7 @@ from multistream import VARIED_IL
 from robust import NETWORK, network_settings
 
 import fusionkit
-from fusionkit.training.levels import fit_levels
+from fusionkit.training.scorers import fit_scorers
 
 if __name__ == "__main__":
     given, rows = arguments(__doc__, network=NETWORK), []
@@ -28,7 +28,7 @@ if __name__ == "__main__":
         kept = np.all([np.isin(speakers, chosen)[index] for speakers, index in sides], axis=0)
         background = attrs.evolve(corpus.background, recordings=corpus.background.recordings[:60])
         with fusionkit.Workspace().open() as engine:
-            trials = fit_levels(
+            trials = fit_scorers(
                 engine, system, attrs.evolve(corpus, background=background, dev=dev.take(kept))
             )[1]
         found = Compared.of(dict(zip(trials.columns, trials.scores.T, strict=True)), trials)

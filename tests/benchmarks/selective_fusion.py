@@ -5,10 +5,10 @@ import numpy as np
 from common import Compared, arguments, conditions_of, scored, table, tables_of, verdicts_of
 
 import fusionkit
-from fusionkit.core.fusion import apply_fusion, fit_fusion
-from fusionkit.core.verdicts import fit_back_end
 from fusionkit.evaluation.analyses import analysis_tables
 from fusionkit.evaluation.bootstrap import bootstrap, central
+from fusionkit.recognition.fusion import Fusion
+from fusionkit.recognition.routing import fit_routes, fuse_routes
 from fusionkit.training.search import Choice, search_trials, searcher_for
 
 TARGET_SHARE, SEEDS = 0.37, 10
@@ -75,8 +75,8 @@ def steps(searcher, dev, trials, chosen):
         parts = [part.with_columns(choice.columns) for part in (dev, trials)]
         for seed in range(SEEDS if choice.clusters > 1 else 1):
             system = attrs.evolve(searcher.routed(choice), seed=seed)
-            state = fit_fusion(system, parts[0], masked=False)
-            on_dev, llr = (apply_fusion(system, state, part).llr for part in parts)
+            state = fit_routes(system, parts[0], masked=False)
+            on_dev, llr = (fuse_routes(system, state, part).llr for part in parts)
             runs.setdefault(name, []).append(llr)
             losses.setdefault(name, []).append(
                 errors(llr, trials.targets, best_threshold(on_dev, dev.targets))
@@ -101,11 +101,14 @@ def rejection(system, dev, trials):
         tree = attrs.evolve(system.rejectors["atypical"], coverage=coverage)
         own = attrs.evolve(system, rejectors={"atypical": tree})
         verdicts = verdicts_of(own, dev, trials)
-        share, threshold = np.mean(verdicts.signs != 0), np.log((1 - TARGET_SHARE) / TARGET_SHARE)
+        share, threshold = (
+            np.mean(verdicts.decision_codes != 0),
+            np.log((1 - TARGET_SHARE) / TARGET_SHARE),
+        )
         nearness, loss = np.abs(verdicts.llr - threshold), errors(verdicts.llr, labels, threshold)
         # At random, the expected error is that of all trials.
         kept = {
-            "tree": verdicts.signs != 0,
+            "tree": verdicts.decision_codes != 0,
             "random": np.ones(len(labels), bool),
             "llr": nearness >= np.quantile(nearness, 1 - share),
         }
@@ -118,7 +121,9 @@ def rejection(system, dev, trials):
             dict.fromkeys(kept, verdicts.llr), labels, trials.speakers(), losses=losses
         ).values
         low, high = central(drawn["tree"]["loss"] - drawn["random"]["loss"])
-        rule = tree.describe(fit_back_end(own, dev, masked=False)["rejectors"]["atypical"])[0].rows
+        rule = tree.describe(Fusion.fit(own, dev, masked=False).states["rejectors.atypical"])[
+            0
+        ].rows
         rates = [f"{v[labels].mean() + v[~labels].mean():.2%}" for v in losses.values()]
         rows.append(
             [

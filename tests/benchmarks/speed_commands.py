@@ -13,8 +13,8 @@ from common import table
 from measuring import best_of, fusionkit_command, process
 
 import fusionkit
-from fusionkit.formats.speaker_files import SpeakerFiles
-from fusionkit.workflows.synthetic import synthesise, write_corpus
+from fusionkit.recognition.gallery import SpeakerFiles
+from fusionkit.synthetic import synthesise, write_corpus
 
 GROUP = 16
 CALL = """import time, fusionkit.api, fusionkit as f
@@ -44,6 +44,7 @@ WORK = {
     ),
     "verify model 0 y.wav --speakers store": "f.Speakers('model', 'store').verify('0', 'y.wav')",
     "identify model y.wav --speakers store": "f.Speakers('model', 'store').identify('y.wav')",
+    "speakers rebuild model --speakers store": "f.Speakers('model', 'store').rebuild()",
     "speakers list --speakers store": "f.list_speakers('store')",
     "speakers remove 1 --speakers store": "f.remove_speaker('store', '2')",
 }

@@ -12,10 +12,10 @@ from measuring import best_of, fusionkit_command, process
 from threadpoolctl import threadpool_limits
 
 import fusionkit
-from fusionkit.core.context import Context
-from fusionkit.core.workspace import IN_PROCESS
-from fusionkit_plugins.common import mixtures
+from fusionkit.runtime.fitting import FittingContext
+from fusionkit.runtime.workspace import IN_PROCESS
 from fusionkit_plugins.extractors.ubm import sharded, stepped
+from fusionkit_plugins.learning import mixtures
 
 PEER = """
 import sys, time, warnings, numpy as np
@@ -113,7 +113,7 @@ def em_pass(ubm, frames, cores):
     from sklearn.mixture import GaussianMixture
 
     with fusionkit.Workspace(cache=None, jobs=cores).open() as engine:
-        context = Context(engine, [])
+        context = FittingContext(engine, [])
         step = partial(stepped, context, ubm, sharded(context, frames), np.array(1e-6))
         ours, reached = best_of(step, 10), step()
     start = {
@@ -135,7 +135,7 @@ def em_pass(ubm, frames, cores):
 
 def gaussians(given, folder, context, dev):
     system = fusionkit.load_system("gmm-ubm", ["classifiers.acoustic.scoring=linear"])
-    level, bind = system.classifiers["acoustic"], context.engine.store.bound
+    level, bind = system.classifiers["acoustic"], context.engine.store.bind
     ubm = context.state(level)
 
     def frames_of(recordings):
@@ -206,7 +206,9 @@ def metrics(folder):
 def report(given, folder):
     corpus = fusionkit.read_corpus(given.bench / "calls")
     with IN_PROCESS.open() as engine:
-        context = Context(engine, [*map(engine.store.bound, corpus.background.recordings[:120])])
+        context = FittingContext(
+            engine, [*map(engine.store.bind, corpus.background.recordings[:120])]
+        )
         rows = [
             *front_ends(given, folder, context),
             *gaussians(given, folder, context, corpus.dev),

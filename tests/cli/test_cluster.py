@@ -89,9 +89,13 @@ def test_scores_equal_a_local_run_although_a_worker_is_killed(
 
 def test_state_does_not_travel_with_tasks(model, tmp_path):
     import fusionkit
-    from fusionkit.core.engine import _packed
-    from fusionkit.core.state import size_in_bytes
+    from fusionkit.core.state import leaves
+    from fusionkit.recognition.pipeline import Pipeline
+    from fusionkit.runtime.engine import _packed
 
     with fusionkit.Workspace(cache=tmp_path, jobs=2).open() as engine:
-        _, task = _packed(model.scorer(engine).score, [])
-    assert len(task) < 5000 < size_in_bytes(model.levels) / 5
+        store = engine.store.with_states(model.scorers.extractors)
+        _, task = _packed(Pipeline.of(model.scorers, store).score, [])
+    arrays = [array for state in model.scorers.states.values() for _, array in leaves(state)]
+    assert len(task) < sum(array.nbytes for array in arrays) / 5
+    assert not [a for a in arrays if a.nbytes > 100 and a.tobytes()[:100] in task]

@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays, scalar_dtypes
 
-from fusionkit.core.cache import Cache, Memory
-from fusionkit.core.state import as_state, read_state, state_digest, write_state
+from fusionkit.core.state import as_state, state_digest
+from fusionkit.runtime.cache import Cache
+from fusionkit.runtime.memory import Memory
+from fusionkit.runtime.state_files import read_state, write_state
 from support import write
 
 KEY = "ab" * 20
@@ -30,7 +32,7 @@ def test_pickle_is_neither_written_nor_read(tmp_path):
     with pytest.raises(TypeError, match="Python objects"):
         as_state({"a": object()})
     np.savez(tmp_path / "p.npz", a=np.array([{}], object))
-    with pytest.raises(ValueError, match="pickled"):
+    with pytest.raises(ValueError, match="allow_pickle"):
         read_state(tmp_path / "p.npz")
 
 
@@ -61,8 +63,8 @@ def test_trimming_removes_the_longest_unused_and_nothing_foreign(tmp_path):
 
 
 def test_memory_keeps_to_its_size():
-    memory, made = Memory(megabytes=1, at_least=1), []
-    for key in "abab":
-        memory.fetch(key, lambda key=key: made.append(key) or {"x": np.zeros(100_000)})
-    memory.fetch("b", pytest.fail)
-    assert made == list("abab")
+    memory, made = Memory(), []
+    for key in "abcabc":
+        memory.fetch("sounds", key, lambda key=key: made.append(key) or {"x": np.zeros(3_000_000)})
+    memory.fetch("sounds", "c", pytest.fail)
+    assert made == list("abcabc")

@@ -1,5 +1,6 @@
 import gzip
 import shutil
+import sys
 import tomllib
 
 import attrs
@@ -9,8 +10,8 @@ import soundfile
 
 import fusionkit
 from fusionkit import FusionkitError, Workspace
-from fusionkit.core.context import Context
-from fusionkit.core.workspace import IN_PROCESS
+from fusionkit.runtime.fitting import FittingContext
+from fusionkit.runtime.workspace import IN_PROCESS
 from support import SMALL_SYSTEM, component, harmonic, write
 
 COUNTING = """
@@ -72,16 +73,58 @@ def test_an_edited_plugin_gives_fresh_scores(corpus, serial, tmp_path):
     np.testing.assert_allclose(raw[1], 2 * raw[0], rtol=1e-4, atol=1e-6)
 
 
-def test_an_edit_to_a_module_that_a_plugin_imports_changes_its_key(tmp_path, monkeypatch):
-    from fusionkit.core.keys import source_digest
+def test_a_plugins_key_follows_the_code_that_was_imported(tmp_path, monkeypatch):
+    from fusionkit.runtime.keys import source_digest
+
+    def imported():
+        cls = fusionkit.Registry([plugin]).components["extractor", "level"]
+        del sys.modules[cls.__module__], sys.modules["own_helper"]
+        return cls
 
     monkeypatch.syspath_prepend(tmp_path)
     write(tmp_path / "own_helper.py", "GAIN = 1")
-    registry = fusionkit.Registry([write(tmp_path / "p.py", "import own_helper\n" + COUNTING)])
-    cls = registry.components["extractor", "level"]
-    before = source_digest.__wrapped__(cls)
-    write(tmp_path / "own_helper.py", "GAIN = 2")
-    assert source_digest.__wrapped__(cls) != before
+    plugin = write(tmp_path / "p.py", "import own_helper\n" + COUNTING)
+    before, used_late = source_digest(imported()), imported()
+    write(tmp_path / "own_helper.py", "GAIN = 22")
+    assert source_digest(used_late) == before != source_digest(imported())
+
+
+def test_new_content_in_a_plugins_file_or_a_new_library_gives_fresh_features(tmp_path, monkeypatch):
+    source = """
+import attrs, fusionkit, rich
+@attrs.frozen
+class Weighted(fusionkit.Extractor):
+    name = "weighted"
+    weights: str = fusionkit.setting("", "A file", names="file")
+    def extract(self, state, recording):
+        import importlib.metadata, pathlib
+        return {"text": pathlib.Path(self.weights).read_text() + importlib.metadata.version("rich")}
+fusionkit_components = fusionkit.provides(Weighted)
+"""
+    cls = fusionkit.Registry([write(tmp_path / "p.py", source)]).components["extractor", "weighted"]
+    extractor, found = cls(weights=str(tmp_path / "weights")), []
+    for weights, version in (("a", "1"), ("b", "1"), ("b", "2")):
+        write(tmp_path / "weights", weights)
+        versions = {"rich": version}
+        monkeypatch.setattr("importlib.metadata.version", lambda name, v=versions: v.get(name, "0"))
+        with Workspace(cache=tmp_path / "cache", jobs=1).open() as engine:
+            FittingContext(engine, []).state(extractor)
+            recording = engine.store.bind(fusionkit.recording_of((harmonic(120), 8000)))
+            found.append(str(recording.features(extractor)["text"]))
+    assert found == ["a1", "b1", "b2"]
+
+
+def test_a_second_model_on_one_store_has_its_own_features(model, corpus):
+    ubm = model.system.classifiers["acoustic"].ubm
+    states = model.scorers.extractors
+    moved = states | {ubm: {**states[ubm], "means": states[ubm]["means"] + 1}}
+    recording = fusionkit.recording_of(corpus / "eval" / "voice30-0.wav")
+    with IN_PROCESS.open() as engine:
+        first, second = (
+            engine.store.with_states(own).bind(recording).features(ubm)["likelihood"].mean()
+            for own in (states, moved)
+        )
+    assert first > second + 1
 
 
 def test_an_edit_to_a_degradation_leaves_later_random_draws_alone(tmp_path):
@@ -101,8 +144,8 @@ fusionkit_components = fusionkit.provides(Flip)
         ]()
         with IN_PROCESS.open() as engine:
             for degradation in (flip, noise):
-                Context(engine, []).state(degradation)
-            clean = engine.store.bound(fusionkit.recording_of((harmonic(120), 8000)))
+                FittingContext(engine, []).state(degradation)
+            clean = engine.store.bind(fusionkit.recording_of((harmonic(120), 8000)))
             copy = clean.degraded(flip, 0).degraded(noise, seed)
             copies.append((copy.key, copy.samples(8000).tobytes()))
     keys, samples = zip(*copies, strict=True)
@@ -135,11 +178,11 @@ def test_cold_on_two_workers_equals_warm_and_loaded_on_one(system_file, corpus, 
     assert (tmp_path / "cold.tsv").read_text() == (tmp_path / "loaded.tsv").read_text() == expected
 
 
-def test_judging_and_writing_in_blocks_change_nothing(
+def test_fusing_and_writing_in_blocks_change_nothing(
     results, corpus, serial, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("fusionkit.core.verdicts._BLOCK_TRIALS", 7)
-    monkeypatch.setattr("fusionkit.formats.results._BLOCK_ROWS", 11)
+    monkeypatch.setattr("fusionkit.recognition.fusion._BLOCK_TRIALS", 7)
+    monkeypatch.setattr("fusionkit.formats.scores.writing._BLOCK_ROWS", 11)
     fusionkit.score(results / "model", corpus / "eval", out := tmp_path / "s.gz", workspace=serial)
     expected = (results / "scores.tsv").read_bytes()
     assert gzip.decompress(out.read_bytes()) == expected and expected.count(b"\n") > 50
@@ -213,7 +256,7 @@ def test_a_failing_plugin_is_named(corpus, tmp_path, old, new, expected):
         fusionkit.train(system, corpus, workspace=Workspace(cache=None, jobs=2))
 
 
-def test_levels_that_learn_from_dev_never_score_their_own_speakers(corpus, serial, tmp_path):
+def test_classifiers_that_learn_from_dev_never_score_their_own_speakers(corpus, serial, tmp_path):
     source = """
 import attrs, fusionkit
 @attrs.frozen
@@ -221,20 +264,20 @@ class Remembers(fusionkit.Classifier):
     name = "remembers"
     learns_from_dev = True
     def fit(self, context):
-        return {"seen": [recording.speaker for recording in context.dev]}
+        return {"seen": [recording.id.partition("-")[0] for recording in context.dev]}
     def enroll(self, state, recordings):
-        return {"speaker": recordings[0].speaker}
+        return {"speaker": recordings[0].id.partition("-")[0]}
     def score(self, state, models, probes, pairs):
-        sides = [(models[m]["speaker"], probes[p].speaker) for m, p in pairs]
+        sides = [(models[m]["speaker"], probes[p].id.partition("-")[0]) for m, p in pairs]
         return [(a in state["seen"]) + (b in state["seen"]) for a, b in sides]
 fusionkit_components = fusionkit.provides(Remembers)
 """
-    from fusionkit.training.levels import fit_levels
+    from fusionkit.training.scorers import fit_scorers
 
     registry = fusionkit.Registry([write(tmp_path / "r.py", source)])
     system = fusionkit.load_system({"classifiers": {"r": "remembers"}}, registry=registry)
     with serial.open() as engine:
-        model, trials = fit_levels(engine, system, fusionkit.read_corpus(corpus))
-    assert len(set(model.levels["r"]["seen"])) == 16
+        scorers, trials = fit_scorers(engine, system, fusionkit.read_corpus(corpus))
+    assert len(set(scorers.states["classifiers.r"]["seen"])) == 16
     assert (trials.targets & ~trials.shortened).sum() == 16 * 3
     assert not trials.scores.any()

@@ -3,19 +3,19 @@ import numpy as np
 import pytest
 
 from fusionkit import load_system, summarise
-from fusionkit.core.verdicts import fit_back_end, judge
 from fusionkit.evaluation.analyses import analysis_tables, rejection_curve, route_weights
+from fusionkit.recognition.fusion import Fusion
 from fusionkit.testing import example_trials
 
 
 def test_weights_by_route_are_the_fusers_own():
-    trials = attrs.evolve(example_trials(0, 3), levels=("a", "a", "b"))
+    trials = attrs.evolve(example_trials(0, 3), classifiers=("a", "a", "b"))
     system = load_system({"router": {"use": "kmeans", "attributes": ["q.snr"]}})
-    state = fit_back_end(system, trials)
-    verdicts = judge(system, state, trials, explain=True)
+    fusion = Fusion.fit(system, trials)
+    verdicts = fusion.apply(trials, explain=True)
     by_level, ratios, _ = analysis_tables(verdicts, 0.0)
     for route, found in route_weights(verdicts).items():
-        own = state["fusion"]["fusions"]["0"][str(route - 1)]["coefficients"][:-1]
+        own = fusion.states[f"fuser@0.{route - 1}"]["coefficients"][:-1]
         assert found == pytest.approx(own / own.sum(), abs=1e-3)
         assert by_level.rows[route - 1][2] == pytest.approx(own[:2].sum() / own.sum(), abs=1e-3)
         assert ratios.rows[route - 1][1] == pytest.approx(own[0] / own[1], rel=1e-2)

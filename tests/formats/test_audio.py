@@ -13,7 +13,7 @@ import soxr
 
 from fusionkit import FusionkitError, recording_of
 from fusionkit.core.errors import UnusableAudioError
-from fusionkit.workflows.synthetic import synthesise
+from fusionkit.synthetic import synthesise
 from support import SHARED, needs_shared, write
 
 VOICE = synthesise(0, 0, 3)[0]
@@ -82,7 +82,7 @@ def test_amr(tmp_path):
 @pytest.mark.parametrize("channel", [1, 2])
 def test_sphere_equals_its_reference(sphere, wav, channel):
     folder = SHARED / "outside" / "sphere"
-    found, _ = recording_of(folder / f"{sphere}.sph", channel=channel).audio.read(None)
+    found = recording_of(folder / f"{sphere}.sph", channel=channel).audio.read(None).samples
     np.testing.assert_allclose(
         found, soundfile.read(folder / f"{wav}.wav")[0][:, channel - 1], atol=1e-6
     )

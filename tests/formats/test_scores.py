@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fusionkit import FusionkitError, ScoreOptions, read_data
-from fusionkit.formats.joining import read_scores
-from fusionkit.formats.vectors import read_vectors
+from fusionkit.formats.kaldi.vectors import read_vectors
+from fusionkit.formats.scores.joining import read_scores
 from support import write
 
 TRIALS = [

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from fusionkit import FusionkitError
-from fusionkit.formats.joining import read_scores
-from fusionkit.formats.side_tables import read_conditions, with_quality
+from fusionkit.formats.scores.joining import read_scores
+from fusionkit.formats.scores.side_tables import read_conditions, with_quality
 from support import write
 
 TABLE = "recording,snr,place\nzoë,1.5,car\nb,2,desk\nc,3,desk\nd,4,car\n"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fusionkit import FusionkitError
-from fusionkit.formats.vectors import read_vectors
+from fusionkit.formats.kaldi.vectors import read_vectors
 from support import SHARED, needs_shared, write
 
 BINARY = (

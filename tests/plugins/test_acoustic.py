@@ -7,7 +7,7 @@ from sklearn.mixture import GaussianMixture
 
 from fusionkit import score_with
 from fusionkit.testing import example_recording
-from fusionkit_plugins.common import mixtures
+from fusionkit_plugins.learning import mixtures
 from support import component, features, fitted, frame_llrs, harmonic
 
 BACKGROUND = [example_recording(speaker, take) for speaker in range(8) for take in range(2)]
@@ -62,7 +62,12 @@ def test_foreground_drops_a_fainter_voice():
     assert not ((time > 540) & (time < 860)).any() and len(time) > 950
 
 
-def test_an_em_pass_equals_scikit_learns():
+@pytest.mark.parametrize(
+    ("settings", "likelihood_error", "error"),
+    [({"faint": 40.0}, 1e-4, 1e-4), ({}, 1e-3, 5e-3)],
+    ids=["exact", "faint shares rounded"],
+)
+def test_an_em_pass_equals_scikit_learns(settings, likelihood_error, error):
     rng = np.random.default_rng(0)
     frames = (rng.normal(size=(5000, 6)) + rng.integers(-2, 3, (5000, 1))).astype(np.float32)
     start = {
@@ -70,7 +75,7 @@ def test_an_em_pass_equals_scikit_learns():
         "means": frames[:8].astype(float),
         "variances": np.ones((8, 6)),
     }
-    likelihood, sums = mixtures.expectation(start, frames)
+    likelihood, sums = mixtures.expectation(start, frames, **settings)
     ours = mixtures.maximisation(sums, start, np.zeros(6))
     theirs = GaussianMixture(
         8,
@@ -83,13 +88,13 @@ def test_an_em_pass_equals_scikit_learns():
     )
     with pytest.warns(Warning, match="converge"):
         theirs.fit(frames.astype(float))
-    assert likelihood / len(frames) == pytest.approx(theirs.lower_bound_, abs=1e-3)
+    assert likelihood / len(frames) == pytest.approx(theirs.lower_bound_, abs=likelihood_error)
     for name, expected in (
         ("weights", theirs.weights_),
         ("means", theirs.means_),
         ("variances", theirs.covariances_),
     ):
-        np.testing.assert_allclose(ours[name], expected, atol=5e-3)
+        np.testing.assert_allclose(ours[name], expected, atol=error)
 
 
 def test_map_adaptation_and_both_scorings_equal_their_definitions():

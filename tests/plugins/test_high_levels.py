@@ -7,7 +7,7 @@ from sklearn.svm import LinearSVC
 
 from fusionkit import recording_of
 from fusionkit.testing import example_recording, example_trials
-from fusionkit_plugins.common.svm import train_svm
+from fusionkit_plugins.learning.svm import train_svm
 from fusionkit_plugins.quality.teo import teager
 from support import component, features, fitted, harmonic
 

@@ -11,7 +11,7 @@ from sklearn.cluster import KMeans
 
 from fusionkit import FusionkitError, recording_of, score_with, train
 from fusionkit.testing import example_recording
-from fusionkit_plugins.common import auditory
+from fusionkit_plugins.dsp import auditory
 from fusionkit_plugins.extractors import amr_vad
 from fusionkit_plugins.extractors.streams import cluster_borders
 from support import component, fitted, frame_llrs

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fusionkit
-from fusionkit.core.workspace import IN_PROCESS
+from fusionkit.runtime.workspace import IN_PROCESS
 from fusionkit.testing import example_trials
 from fusionkit.training.search import search_trials, searcher_for
 from support import SMALL_SYSTEM, write

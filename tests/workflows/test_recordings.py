@@ -80,10 +80,15 @@ def test_any_name_is_safe_and_files_are_private(cli, results, voice, tmp_path):
 
 def test_another_model_or_a_foreign_folder_is_refused(model, voice, tmp_path):
     Speakers(model, tmp_path / "s").enroll("a", voice(30, 0))
-    other = Speakers(attrs.evolve(model, stored_id="other"), tmp_path / "s")
+    other = Speakers(
+        attrs.evolve(model, scorers=attrs.evolve(model.scorers, stored_id="other")), tmp_path / "s"
+    )
     for call in (lambda: other.enroll("b", voice(31, 0)), lambda: other.identify(voice(31, 0))):
-        with pytest.raises(FusionkitError, match="another model"):
+        with pytest.raises(FusionkitError, match=r"another model.*speakers rebuild"):
             call()
+    assert other.rebuild() == 1
+    expected = fusionkit.compare(model, voice(30, 0), voice(30, 1)).llr
+    assert other.verify("a", voice(30, 1)).llr == pytest.approx(expected, abs=1e-3)
     with pytest.raises(FusionkitError, match="not a folder of enrolled speakers"):
         Speakers(model, write(tmp_path / "docs" / "a.txt", "").parent).enroll("a", voice(30, 0))
 
@@ -120,7 +125,6 @@ def test_identify_ranks_allows_for_the_number_enrolled_and_extracts_once(
     mfcc, calls = type(model.system.classifiers["acoustic"].ubm.frames), []
     extract = mfcc.extract
     monkeypatch.setattr(mfcc, "extract", lambda *arguments: calls.append(1) or extract(*arguments))
-    monkeypatch.setattr("fusionkit.workflows.speakers._SPEAKERS_AT_ONCE", 2)
     assert len(speakers.identify((soundfile.read(voice(35, 0))[0][9:], 8000)).candidates) == 5
     assert len(calls) == 1
 

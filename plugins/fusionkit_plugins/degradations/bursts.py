@@ -2,7 +2,7 @@ import attrs
 import numpy as np
 
 from fusionkit import Array, Context, Degradation, State, provides, setting
-from fusionkit_plugins.common.noise import ambience, collect, draw, gate, scaled_to
+from fusionkit_plugins.dsp.noise import ambience, collect, draw, gate, scaled_to
 
 
 @attrs.frozen

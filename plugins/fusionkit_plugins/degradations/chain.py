@@ -1,8 +1,10 @@
+from collections.abc import Mapping
+
 import attrs
 import numpy as np
 
 from fusionkit import Array, Context, State, degrade_with, provides
-from fusionkit_plugins.common.augmentation import Steps
+from fusionkit_plugins.learning.augmentation import Steps
 
 
 @attrs.frozen
@@ -10,6 +12,9 @@ class Chain(Steps):
     """Several degradations in turn. Each may be skipped by chance."""
 
     name = "chain"
+
+    def part_states(self, state: State) -> Mapping[str, str | None]:
+        return {f"steps.{number}": str(number) for number in range(len(self.steps))}
 
     def fit(self, context: Context) -> State:
         return {str(number): context.state(step) for number, step in enumerate(self.steps)}

@@ -2,7 +2,7 @@ import attrs
 import numpy as np
 
 from fusionkit import Array, Degradation, State, active_level, provides, setting
-from fusionkit_plugins.common.noise import draw
+from fusionkit_plugins.dsp.noise import draw
 
 
 @attrs.frozen

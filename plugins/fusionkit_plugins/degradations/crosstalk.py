@@ -2,7 +2,7 @@ import attrs
 import numpy as np
 
 from fusionkit import Array, Context, Degradation, State, provides, setting
-from fusionkit_plugins.common.noise import draw, gate, played, scaled_to, voices
+from fusionkit_plugins.dsp.noise import draw, gate, played, scaled_to, voices
 
 
 @attrs.frozen

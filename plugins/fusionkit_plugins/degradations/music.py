@@ -2,7 +2,7 @@ import attrs
 import numpy as np
 
 from fusionkit import Array, Degradation, State, provides, setting
-from fusionkit_plugins.common.noise import coloured, draw, scaled_to
+from fusionkit_plugins.dsp.noise import coloured, draw, scaled_to
 
 _TABLE = 2048
 _SCALE = np.array([0, 2, 4, 5, 7, 9, 11, 12, 14, 16])

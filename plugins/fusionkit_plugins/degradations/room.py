@@ -2,7 +2,7 @@ import attrs
 import numpy as np
 
 from fusionkit import Array, Degradation, State, provides, setting
-from fusionkit_plugins.common.noise import convolved, draw, filtered
+from fusionkit_plugins.dsp.noise import draw, filtered
 
 _OCTAVES = np.array([125.0, 500.0, 2000.0, 8000.0])
 
@@ -19,6 +19,8 @@ class Room(Degradation):
     direct: tuple[float, ...] = setting((-10.0, 8.0), "The direct sound over the rest, in dB")
 
     def apply(self, state: State, samples: Array, rate: int, rng: np.random.Generator) -> Array:
+        from scipy.signal import fftconvolve
+
         rt60, absorption = draw(self.rt60, rng), rng.uniform(0, 0.3)
         seconds = np.arange(int(1.2 * rt60 * rate)) / rate
         # Reflections start sparse, and grow dense.
@@ -32,7 +34,7 @@ class Room(Degradation):
         response *= 10 ** (-draw(self.direct, rng) / 20) / (np.linalg.norm(response) + 1e-12)
         response[0] += 1
         response /= np.linalg.norm(response)
-        return convolved(samples, response.astype(np.float32))
+        return np.asarray(fftconvolve(samples, response.astype(np.float32))[: len(samples)])
 
 
 fusionkit_components = provides(Room)

@@ -2,7 +2,7 @@ import attrs
 import numpy as np
 
 from fusionkit import Array, Degradation, State, provides, setting
-from fusionkit_plugins.common.noise import draw, scaled_to
+from fusionkit_plugins.dsp.noise import draw, scaled_to
 
 
 @attrs.frozen

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from fusionkit import Array, Extractor, FusionkitError, Recording, State, provides, setting
-from fusionkit_plugins.common.framing import kept
+from fusionkit_plugins.dsp.framing import kept
 
 _RATE, _FRAME = 8000, 160
 _SPEECH_MODE = 7

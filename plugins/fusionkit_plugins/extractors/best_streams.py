@@ -1,7 +1,7 @@
 import attrs
 
 from fusionkit import Extractor, Recording, State, provides, setting, uses
-from fusionkit_plugins.common.segmenter import Segmenter
+from fusionkit_plugins.learning.segmenter import Segmenter
 
 
 @attrs.frozen

@@ -5,7 +5,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from fusionkit import Extractor, Recording, State, provides, setting
-from fusionkit_plugins.common.framing import decibels, log_bands
+from fusionkit_plugins.dsp.framing import decibels, log_bands
 
 _BLOCK_FRAMES = 25
 

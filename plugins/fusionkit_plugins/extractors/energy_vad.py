@@ -3,7 +3,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from fusionkit import Extractor, Recording, State, frame_powers, provides, setting
-from fusionkit_plugins.common.framing import decibels, kept
+from fusionkit_plugins.dsp.framing import decibels, kept
 
 
 @attrs.frozen

@@ -3,7 +3,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
 from fusionkit import FRAME_RATE, Extractor, Recording, State, provides, setting, uses
-from fusionkit_plugins.common.framing import decibels, frame_count, kept
+from fusionkit_plugins.dsp.framing import decibels, frame_count, kept
 
 _SYLLABLE_FRAMES = 9
 _PHRASE_FRAMES = 101

@@ -17,8 +17,9 @@ from fusionkit import (
     setting,
     uses,
 )
-from fusionkit_plugins.common import auditory, block_models
-from fusionkit_plugins.common.framing import decibels, frame_count
+from fusionkit_plugins.dsp import auditory
+from fusionkit_plugins.dsp.framing import decibels, frame_count
+from fusionkit_plugins.learning import block_models
 
 _EXCERPT_SECONDS = 14.0
 _MIN_BLOCKS = 40

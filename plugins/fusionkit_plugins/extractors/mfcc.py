@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 
 from fusionkit import Array, Extractor, Recording, State, provides, setting, uses
-from fusionkit_plugins.common.framing import cosine_basis, log_bands
+from fusionkit_plugins.dsp.framing import cosine_basis, log_bands
 
 
 @attrs.frozen

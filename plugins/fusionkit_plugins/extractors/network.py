@@ -1,6 +1,5 @@
 import importlib.util
 import re
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,6 +20,7 @@ from fusionkit import (
     setting,
     uses,
 )
+from fusionkit_plugins.dsp.kaldi_fbank import kaldi_fbank
 
 DEFAULT_MODEL = "Wespeaker/wespeaker-voxceleb-resnet34-LM/voxceleb_resnet34_LM.onnx"
 _RATE = 16000
@@ -53,17 +53,26 @@ class Network(Extractor):
     )
 
     def check(self) -> None:
-        _require("onnxruntime", "kaldi_native_fbank")
+        _require("onnxruntime", "onnx")
         if not Path(self.model).is_file():
             _hub_name(self.model)
 
+    def input_files(self) -> list[Path]:
+        return _files(Path(self.model)) if Path(self.model).is_file() else [Path(self.model)]
+
     def fit(self, context: Context) -> State:
-        checksum = file_digest(locate(self.model))
-        _session(self.model, checksum, self.providers)
-        return {"checksum": checksum}
+        return {"checksum": _checksum(locate(self.model))}
 
     def verify(self, state: State) -> None:
-        _verified(self.model, str(state["checksum"]))
+        # Models of format 1 know the graph's own file only.
+        if state["checksum"] not in (file_digest(path := locate(self.model)), _checksum(path)):
+            raise FusionkitError(
+                f"{self.model} is not the network that this system was trained with "
+                f"(SHA-256 {state['checksum']})."
+            )
+
+    def open_session(self, state: State) -> State:
+        return {"session": _session(locate(self.model), self.providers)}
 
     def extract(self, state: State, recording: Recording) -> State:
         samples = recording.samples(_RATE)
@@ -75,7 +84,7 @@ class Network(Extractor):
             frames = frames[rows[(rows >= 0) & (rows < len(frames))]]
         if len(frames) < _MIN_FRAMES:
             return {}
-        session = _session(self.model, str(state["checksum"]), self.providers)
+        session = state["session"]
         name = session.get_inputs()[0].name
         parts = np.array_split(frames, -(-len(frames) // int(self.chunk * FRAME_RATE)))
         vectors = [session.run(None, {name: (part - part.mean(0))[None]})[0] for part in parts]
@@ -83,23 +92,12 @@ class Network(Extractor):
 
 
 def filter_bank(samples: Array, frontend: str, noise: float = 0.0) -> Array:
-    import kaldi_native_fbank
-
-    options = kaldi_native_fbank.FbankOptions()
-    options.frame_opts.dither, options.mel_opts.num_bins = 0, 80
-    options.frame_opts.window_type = "hamming" if frontend == "wespeaker" else "povey"
-    bank, gain = kaldi_native_fbank.OnlineFbank(options), 32768 if frontend == "wespeaker" else 1
-    frames, done = np.empty((len(samples) // 160 + 1, 80), np.float32), 0
-    rng = np.random.default_rng(0)
-    for start in range(0, len(samples), 30 * _RATE):
-        block = samples[start : start + 30 * _RATE]
-        block = block + noise * rng.standard_normal(len(block), np.float32)
-        bank.accept_waveform(_RATE, (block * gain).tolist())
-        for number in range(done, bank.num_frames_ready):
-            frames[number] = bank.get_frame(number)
-        bank.pop(bank.num_frames_ready - done)
-        done = bank.num_frames_ready
-    return frames[:done]
+    samples = samples + np.float32(noise) * np.random.default_rng(0).standard_normal(
+        len(samples), np.float32
+    )
+    if frontend == "wespeaker":
+        return kaldi_fbank(samples * np.float32(32768), "hamming")
+    return kaldi_fbank(samples, "povey")
 
 
 def _require(*modules: str) -> None:
@@ -150,16 +148,20 @@ def locate(model: str) -> Path:
         ) from error
 
 
-def _verified(model: str, checksum: str) -> Path:
-    if file_digest(path := locate(model)) != checksum:
-        raise FusionkitError(
-            f"{model} is not the network that this system was trained with (SHA-256 {checksum})."
-        )
-    return path
+def _files(graph: Path) -> list[Path]:
+    """The graph's file, and any others that hold its weights."""
+    import onnx
+
+    tensors = onnx.load(graph, load_external_data=False).graph.initializer
+    names = {e.value for tensor in tensors for e in tensor.external_data if e.key == "location"}
+    return [graph, *(graph.parent / name for name in sorted(names))]
 
 
-@lru_cache(maxsize=4)
-def _session(model: str, checksum: str, providers: tuple[str, ...]) -> Any:
+def _checksum(graph: Path) -> str:
+    return "+".join(map(file_digest, _files(graph)))
+
+
+def _session(graph: Path, providers: tuple[str, ...]) -> Any:
     import onnxruntime
 
     if absent := set(providers) - set(onnxruntime.get_available_providers()):
@@ -168,7 +170,7 @@ def _session(model: str, checksum: str, providers: tuple[str, ...]) -> Any:
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     # Every recording has another length, so planning memory for one only costs time.
     options.enable_mem_pattern = False
-    return onnxruntime.InferenceSession(_verified(model, checksum), options, list(providers))
+    return onnxruntime.InferenceSession(graph, options, list(providers))
 
 
 fusionkit_components = provides(Network)

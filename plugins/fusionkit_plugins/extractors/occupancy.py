@@ -2,7 +2,7 @@ import attrs
 import numpy as np
 
 from fusionkit import Context, Extractor, Recording, State, provides, uses
-from fusionkit_plugins.common.alignment import Aligner
+from fusionkit_plugins.learning.alignment import Aligner
 
 
 @attrs.frozen

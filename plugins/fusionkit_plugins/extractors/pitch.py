@@ -5,7 +5,7 @@ import numpy as np
 from scipy.ndimage import binary_opening, median_filter
 
 from fusionkit import Array, Extractor, Recording, State, provides, setting
-from fusionkit_plugins.common.framing import decibels, kept, power_spectra, windows
+from fusionkit_plugins.dsp.framing import decibels, kept, power_spectra, windows
 
 _RATE, _LENGTH, _SIZE = 4000, 180, 256
 _STEPS_PER_OCTAVE = 40

@@ -2,7 +2,7 @@ import attrs
 import numpy as np
 
 from fusionkit import Array, Extractor, Recording, State, provides, uses
-from fusionkit_plugins.common.segmenter import Segmenter
+from fusionkit_plugins.learning.segmenter import Segmenter
 
 
 @attrs.frozen

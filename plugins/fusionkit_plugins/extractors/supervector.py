@@ -1,8 +1,10 @@
+from collections.abc import Mapping
+
 import attrs
 import numpy as np
 
 from fusionkit import Context, Extractor, Recording, State, provides, setting, uses
-from fusionkit_plugins.common.alignment import Aligner
+from fusionkit_plugins.learning.alignment import Aligner
 
 
 @attrs.frozen
@@ -14,6 +16,9 @@ class Supervector(Extractor):
 
     ubm: Aligner = uses("ubm", "The background model")
     relevance: float = setting(4.0, "The MAP relevance factor", minimum=0.01)
+
+    def part_states(self, state: State) -> Mapping[str, str | None]:
+        return {"ubm": ""}
 
     def fit(self, context: Context) -> State:
         return context.state(self.ubm)

@@ -14,8 +14,8 @@ from fusionkit import (
     provides,
     setting,
 )
-from fusionkit_plugins.common import mixtures
-from fusionkit_plugins.common.alignment import Aligner
+from fusionkit_plugins.learning import mixtures
+from fusionkit_plugins.learning.alignment import Aligner
 
 _FIRST_RUNG = 32
 _FRAMES_PER_GAUSSIAN = 10

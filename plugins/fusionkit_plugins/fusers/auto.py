@@ -1,8 +1,10 @@
+from collections.abc import Mapping
+
 import attrs
 import numpy as np
 
 from fusionkit import Array, Fuser, State, Table, Trials, provides, setting, uses
-from fusionkit_plugins.common.linear import balanced, thinned
+from fusionkit_plugins.learning.linear import balanced, thinned
 
 _CANDIDATES = [
     "logistic",
@@ -21,6 +23,12 @@ class Auto(Fuser):
     candidates: tuple[Fuser, ...] = uses(_CANDIDATES, "From the simplest to the richest")
     folds: int = setting(3, "How many groups of speakers are held out in turn", minimum=2)
     min_speakers: int = setting(12, "With fewer enrolled speakers, the first is taken", minimum=4)
+
+    def part_states(self, state: State) -> Mapping[str, str | None]:
+        return {
+            name: "inner" if name == f"candidates.{state['chosen']}" else None
+            for name in self.parts()
+        }
 
     def fit(self, trials: Trials, weights: Array) -> State:
         chosen, costs = 0, np.full(len(self.candidates), np.nan)

@@ -2,7 +2,7 @@ import attrs
 import numpy as np
 
 from fusionkit import Array, Fuser, State, Table, Trials, provides
-from fusionkit_plugins.common.linear import fit_logistic
+from fusionkit_plugins.learning.linear import fit_logistic
 
 _AMOUNTS = ("audio.seconds", "enroll.audio.seconds", "enroll.audio.recordings")
 _MIN_TARGETS = 20

@@ -27,6 +27,10 @@ class Elub(Fuser):
     def fuse(self, state: State, trials: Trials) -> Array:
         return np.asarray(np.clip(trials.scores[:, 0], *state["bounds"]))
 
+    def llr_range(self, state: State) -> tuple[float, float]:
+        low, high = state["bounds"].tolist()
+        return low, high
+
     def describe(self, state: State) -> list[Table]:
         return [Table("LLR bounds", ("lowest", "highest"), [state["bounds"].tolist()])]
 

@@ -2,8 +2,8 @@ import attrs
 import numpy as np
 
 from fusionkit import Array, provides, setting
-from fusionkit_plugins.common.linear import fit_logistic, with_ones
-from fusionkit_plugins.common.linear_fuser import LinearFuser
+from fusionkit_plugins.learning.linear import fit_logistic, with_ones
+from fusionkit_plugins.learning.linear_fuser import LinearFuser
 
 
 @attrs.frozen

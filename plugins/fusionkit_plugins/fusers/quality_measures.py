@@ -2,7 +2,7 @@ import attrs
 import numpy as np
 
 from fusionkit import Array, provides
-from fusionkit_plugins.common.quality_fuser import QualityFuser
+from fusionkit_plugins.learning.quality_fuser import QualityFuser
 
 
 @attrs.frozen

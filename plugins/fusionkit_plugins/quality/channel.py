@@ -2,7 +2,7 @@ import attrs
 import numpy as np
 
 from fusionkit import Array, Extractor, QualityEstimator, Recording, State, provides, uses
-from fusionkit_plugins.common.framing import cosine_basis, log_bands
+from fusionkit_plugins.dsp.framing import cosine_basis, log_bands
 
 _TERMS = 10
 

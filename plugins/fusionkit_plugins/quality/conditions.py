@@ -3,9 +3,9 @@ import numpy as np
 from scipy.special import expit
 
 from fusionkit import Array, Context, Extractor, QualityEstimator, Recording, State, provides, uses
-from fusionkit_plugins.common.augmentation import Steps
-from fusionkit_plugins.common.embedding_classes import class_odds, fit_classes
-from fusionkit_plugins.common.vector_level import gathered
+from fusionkit_plugins.learning.augmentation import Steps
+from fusionkit_plugins.learning.back_end import gathered
+from fusionkit_plugins.learning.embedding_classes import class_odds, fit_classes
 
 
 @attrs.frozen

@@ -2,8 +2,8 @@ import attrs
 import numpy as np
 
 from fusionkit import Context, Extractor, QualityEstimator, Recording, State, provides, uses
-from fusionkit_plugins.common.summaries import unit
-from fusionkit_plugins.common.vector_level import gathered
+from fusionkit_plugins.learning.back_end import gathered
+from fusionkit_plugins.learning.vectors import unit
 
 _COHORT, _NEAREST = 1000, 20
 

@@ -13,7 +13,7 @@ from fusionkit import (
     provides,
     uses,
 )
-from fusionkit_plugins.common.framing import decibels, frame_count, power_spectra, windows
+from fusionkit_plugins.dsp.framing import decibels, frame_count, power_spectra, windows
 
 _MOST_FRAMES = 1000
 _EMPTY_DECIBELS = 30
@@ -28,6 +28,7 @@ class Signal(QualityEstimator):
     """
 
     name = "signal"
+    additive = ("seconds",)
 
     pitch: Extractor = uses("pitch", "The pitch tracker", needs="clarity")
 

@@ -13,9 +13,9 @@ from fusionkit import (
     setting,
     uses,
 )
-from fusionkit_plugins.common.augmentation import Steps
-from fusionkit_plugins.common.embedding_classes import class_odds, fit_classes
-from fusionkit_plugins.common.vector_level import gathered
+from fusionkit_plugins.learning.augmentation import Steps
+from fusionkit_plugins.learning.back_end import gathered
+from fusionkit_plugins.learning.embedding_classes import class_odds, fit_classes
 
 _SECONDS = 4.0
 

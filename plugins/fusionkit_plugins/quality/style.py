@@ -16,7 +16,7 @@ from fusionkit import (
     provides,
     uses,
 )
-from fusionkit_plugins.common.framing import cosine_basis, log_bands
+from fusionkit_plugins.dsp.framing import cosine_basis, log_bands
 
 _MIN_FRAMES = 10
 

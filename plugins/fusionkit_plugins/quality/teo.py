@@ -6,7 +6,7 @@ import numpy as np
 import scipy.fft
 
 from fusionkit import Array, Extractor, QualityEstimator, Recording, State, provides, uses
-from fusionkit_plugins.common.framing import windows
+from fusionkit_plugins.dsp.framing import windows
 
 _RATE = 8000
 _EDGES = (100, 400, 770, 1270, 1850, 2600, 3700)

@@ -5,7 +5,7 @@ import attrs
 import numpy as np
 
 from fusionkit import Array, Rejector, State, Table, Trials, provides, setting
-from fusionkit_plugins.common.linear import scaling
+from fusionkit_plugins.learning.linear import scaling
 
 _MIN_RECORDINGS = 20
 

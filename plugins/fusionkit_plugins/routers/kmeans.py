@@ -3,7 +3,7 @@ import numpy as np
 from scipy.special import softmax
 
 from fusionkit import ENROLMENT, Array, Router, State, Table, Trials, provides, setting
-from fusionkit_plugins.common.linear import scaling, standardised
+from fusionkit_plugins.learning.linear import scaling, standardised
 
 _MOST_POINTS = 20_000
 _LIMIT = 4.0
@@ -31,7 +31,7 @@ class KMeans(Router):
         points = trials.take(slice(None, None, len(trials) // _MOST_POINTS + 1)).quality(names)
         scale = scaling(points)
         points = standardised(scale, points, _LIMIT)
-        centres = _lloyd(points, self.clusters, rng)
+        centres = _centres(points, self.clusters, rng)
         spread = _distances(points, centres).min(1).mean() / max(len(names), 1) + 1e-9
         return {
             "names": np.array(names, str),
@@ -60,19 +60,12 @@ def _distances(points: Array, centres: Array) -> Array:
     return np.column_stack([((points - centre) ** 2).sum(1) for centre in centres])
 
 
-def _lloyd(points: Array, count: int, rng: np.random.Generator) -> Array:
-    """From a k-means++ start. Loading scikit-learn for this would take longer than a refit does."""
-    centres = points[[rng.integers(len(points))]]
-    while len(centres) < count and (far := _distances(points, centres).min(1)).any():
-        centres = np.r_[centres, points[[rng.choice(len(points), p=far / far.sum())]]]
-    for _ in range(100):
-        nearest = _distances(points, centres).argmin(1)
-        previous, centres = (
-            centres,
-            np.array([points[nearest == k].mean(0) for k in np.unique(nearest)]),
-        )
-        if np.array_equal(previous, centres):
-            break
+def _centres(points: Array, count: int, rng: np.random.Generator) -> Array:
+    from sklearn import cluster
+
+    if (count := min(count, len(np.unique(points, axis=0)))) == 1:
+        return np.asarray(points.mean(0, keepdims=True))
+    centres = cluster.k_means(points, count, random_state=int(rng.integers(2**31)))[0]
     return np.asarray(centres[np.argsort(centres[:, :1].sum(1))])
 
 

@@ -1,0 +1,167 @@
+"""The seven kinds of component. A plugin subclasses one, as a frozen attrs class of settings."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import ClassVar, Literal
+
+import attrs
+import numpy as np
+
+from fusionkit.core.component import Component, setting
+from fusionkit.core.context import Context
+from fusionkit.core.recording import Recording
+from fusionkit.core.state import Array, State
+from fusionkit.core.trials import Trials
+
+
+@attrs.frozen
+class Learner(Component):
+    """A component that may learn from recordings."""
+
+    def fit(self, context: Context) -> State:
+        return {}
+
+
+@attrs.frozen
+class Extractor(Learner):
+    """Features of a recording, which several components may share. `gives` names its arrays.
+
+    A `framewise` extractor returns `time`, the numbers of the 10 ms frames that it keeps, and
+    arrays with one row for each. They are computed on the whole recording and then sliced.
+    """
+
+    kind = "extractor"
+    framewise: ClassVar[bool] = False
+    gives: ClassVar[tuple[str, ...]] = ()
+
+    def open_session(self, state: State) -> State:
+        """The state that `extract` is given. It is made once in each process, and may add live
+        objects, such as a loaded network, which threads will share."""
+        return state
+
+    @abstractmethod
+    def extract(self, state: State, recording: Recording) -> State: ...
+
+    def extract_batch(self, state: State, recordings: Sequence[Recording]) -> Iterable[State]:
+        """`extract` for several recordings. Override it where that is faster than a loop."""
+        return (self.extract(state, recording) for recording in recordings)
+
+
+@attrs.frozen
+class Classifier(Learner):
+    """A way to score how alike a test is to an enrolled speaker."""
+
+    kind = "classifier"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of its scores."""
+        return ("score",)
+
+    @property
+    def resolutions(self) -> Mapping[object, tuple[str, ...]]:
+        """For a classifier with a `values` setting that `search` may thin out: their columns."""
+        return {}
+
+    @property
+    def learns_from_dev(self) -> bool:
+        """Whether `fit` reads `context.dev`. The fuser is then given out-of-fold scores."""
+        parts = self.parts().values()
+        return any(isinstance(part, Classifier) and part.learns_from_dev for part in parts)
+
+    @abstractmethod
+    def enroll(self, state: State, recordings: Sequence[Recording]) -> State:
+        """A speaker's model. An empty one is no evidence, and never reaches `score`."""
+
+    @abstractmethod
+    def score(
+        self, state: State, models: Sequence[State], probes: Sequence[Recording], pairs: Array
+    ) -> Array:
+        """One row for each (model, probe) row of `pairs`. NaN is no evidence."""
+
+
+@attrs.frozen
+class QualityEstimator(Learner):
+    """Named attributes of one recording, such as its SNR.
+
+    An enrolment takes the mean over its recordings, or the sum for those that `additive` names.
+    """
+
+    kind = "quality"
+    additive: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    @abstractmethod
+    def attributes(self) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def measure(self, state: State, recording: Recording) -> Sequence[float] | Array:
+        """One value for each of `attributes`; NaN where it cannot be measured."""
+
+
+@attrs.frozen
+class Degradation(Learner):
+    """Noise, a room or a channel, for training and tests."""
+
+    kind = "degradation"
+
+    @abstractmethod
+    def apply(self, state: State, samples: Array, rate: int, rng: np.random.Generator) -> Array:
+        """As many samples, at the same rate."""
+
+
+@attrs.frozen
+class Router(Component):
+    """A rule that sorts trials into routes, each with a fuser of its own."""
+
+    kind = "router"
+    shrinkage: float = setting(
+        100.0, "Each route's fusion also sees all trials, weighted as this many targets", minimum=1
+    )
+
+    @abstractmethod
+    def fit(self, trials: Trials, rng: np.random.Generator) -> State: ...
+
+    @abstractmethod
+    def route(self, state: State, trials: Trials) -> Array:
+        """Trials × routes weights, each row summing to one."""
+
+
+@attrs.frozen
+class Fuser(Component):
+    """A map from scores, none of them missing, to a calibrated natural-log likelihood ratio."""
+
+    kind = "fuser"
+
+    @abstractmethod
+    def fit(self, trials: Trials, weights: Array) -> State: ...
+
+    @abstractmethod
+    def fuse(self, state: State, trials: Trials) -> Array: ...
+
+    def explain(self, state: State, trials: Trials) -> Array | None:
+        """Trials × columns: what each score adds to the LLR."""
+        return None
+
+    def llr_range(self, state: State) -> tuple[float, float]:
+        """The lowest and the highest LLR that it gives."""
+        return -np.inf, np.inf
+
+
+@attrs.frozen
+class Rejector(Component):
+    """A rule for when not to decide. With `voids_llr`, a rejected trial's LLR becomes 0."""
+
+    kind = "rejector"
+    decision: ClassVar[Literal["inconclusive", "atypical", "unusable"]] = "atypical"
+    voids_llr: ClassVar[bool] = False
+
+    def fit(self, trials: Trials) -> State:
+        return {}
+
+    @abstractmethod
+    def reject(self, state: State, trials: Trials) -> Array:
+        """For each trial a reason, or empty text."""
+
+
+KINDS = (Extractor, Classifier, QualityEstimator, Router, Fuser, Rejector, Degradation)

@@ -1,0 +1,1 @@
+"""System files: from TOML to a `System` of components, and back."""

@@ -1,0 +1,1 @@
+"""Audio files, bytes and arrays as one channel of samples."""

@@ -1,0 +1,1 @@
+"""Kaldi data folders, and corpora made of them."""

@@ -1,0 +1,42 @@
+"""Corpora of Kaldi data folders, and plain folders of audio."""
+
+from pathlib import Path
+
+from fusionkit.core.errors import FusionkitError, raise_all
+from fusionkit.core.recording import Recording
+from fusionkit.formats.audio.sources import SUFFIXES, recording_of
+from fusionkit.formats.data import Corpus
+from fusionkit.formats.kaldi.data_folder import read_data
+from fusionkit.formats.kaldi.lists import Reading
+
+
+def audio_files(folder: Path) -> list[Path]:
+    """Audio at any depth, without hidden files."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in SUFFIXES
+        and path.is_file()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    )
+
+
+def read_noise(folder: Path) -> list[Recording]:
+    """A folder of noise. Its channels are not people, so the first serves."""
+    return [recording_of(path, channel=1) for path in audio_files(folder)]
+
+
+def read_corpus(
+    folder: str | Path, reading: Reading | None = None, problems: list[str] | None = None
+) -> Corpus:
+    """`background/`, `dev/`, and `eval/` and `noise/` where they exist."""
+    folder, found = Path(folder), list[str]()
+    if not (folder / "background").is_dir() and not (folder / "dev").is_dir():
+        raise FusionkitError(
+            f"{folder} is not a corpus: it needs background/ and dev/. "
+            "`fusionkit prepare` makes one from a folder of recordings."
+        )
+    names = ["background", "dev"] + (["eval"] if (folder / "eval").is_dir() else [])
+    parts = {name: read_data(folder / name, reading, found) for name in names}
+    (raise_all if problems is None else problems.extend)(found)
+    return Corpus(**parts, noise=read_noise(folder / "noise"))

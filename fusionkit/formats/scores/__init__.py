@@ -1,0 +1,1 @@
+"""Score files, keys and the tables that describe trials."""

@@ -1,0 +1,1 @@
+"""Trained models and their use: scoring, fusion, the `Recognizer` and enrolled speakers."""

@@ -1,0 +1,98 @@
+"""The answer to one trial, with what it rests on."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from fusionkit.core.component import Table
+from fusionkit.core.trials import Side
+from fusionkit.recognition.results import TrialResults
+
+# The log₁₀ ratio at which each word starts.
+_STRENGTHS = {"weak": 0, "moderate": 1, "moderately strong": 2, "strong": 3, "very strong": 4}
+
+
+@attrs.frozen(kw_only=True)
+class Comparison:
+    """The answer to one trial: a natural-log likelihood ratio, a decision, and what they rest on.
+
+    `reason` says why there is no decision, and `notes` what else the user should know.
+    `contributions` sum to `llr`: one for each classifier, the rest as `offset and calibration`.
+    """
+
+    llr: float
+    decision: str
+    reason: str
+    route: int
+    scores: Mapping[str, float | None]
+    contributions: Mapping[str, float]
+    quality: Mapping[str, Mapping[str, float | None]]
+    notes: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, results: TrialResults, notes: Sequence[str] = ()) -> "Comparison":
+        """The first trial's."""
+        trials, llr = results.trials, float(results.llr[0])
+        shares: dict[str, float] = {}
+        if results.contributions is not None and llr:
+            for classifier, share in zip(
+                trials.classifiers, results.contributions[0].tolist(), strict=True
+            ):
+                shares[classifier] = shares.get(classifier, 0.0) + share
+            shares["offset and calibration"] = llr - sum(shares.values())
+
+        def attributes(side: Side) -> dict[str, float | None]:
+            return {name: finite(values[side.index[0]]) for name, values in side.quality.items()}
+
+        return cls(
+            llr=llr,
+            decision=results.decisions[0],
+            reason=results.reasons[0],
+            route=int(results.routes[0]),
+            scores=dict(zip(trials.columns, map(finite, trials.scores[0]), strict=True)),
+            contributions=shares,
+            quality={"known": attributes(trials.models), "questioned": attributes(trials.tests)},
+            notes=notes,
+        )
+
+    @property
+    def log10_lr(self) -> float:
+        return self.llr / math.log(10)
+
+    @property
+    def statement(self) -> str:
+        """The strength of the evidence, in words."""
+        if not self.llr and self.reason:
+            return "The system has no basis for a figure."
+        ratio = math.exp(min(abs(self.llr), 700))
+        if ratio < 2:
+            return "The evidence supports neither proposition over the other."
+        strength = [word for word, start in _STRENGTHS.items() if abs(self.log10_lr) >= start][-1]
+        sides = ["the same speaker", "different speakers"][:: 1 if self.llr > 0 else -1]
+        return (
+            f"The evidence is about {float(f'{ratio:.2g}'):,g} times as likely with {sides[0]} as "
+            f"with {sides[1]}: {strength} support for {sides[0]}."
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        return {"llr": self.llr, "log10_lr": self.log10_lr} | attrs.asdict(self)
+
+    def tables(self) -> list[Table]:
+        known, questioned = self.quality.values()
+        rows = [[name, value, questioned[name]] for name, value in known.items()]
+        scores = [[name, "no evidence" if s is None else s] for name, s in self.scores.items()]
+        tables = [
+            Table(
+                "Contributions to the LLR", ("part", "natural log"), [*self.contributions.items()]
+            ),
+            Table("Raw scores", ("classifier", "score"), scores),
+            Table("Quality", ("attribute", "known", "questioned"), rows),
+        ]
+        return [table for table in tables if table.rows]
+
+
+def finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None

@@ -1,0 +1,146 @@
+"""A loaded model, ready to answer."""
+
+import logging
+from collections.abc import Mapping, Sequence
+
+import attrs
+
+from fusionkit.core.errors import FusionkitError, examples
+from fusionkit.core.recording import Recording
+from fusionkit.core.systems.system import Decision
+from fusionkit.formats.audio.sources import AudioInput, recording_of
+from fusionkit.formats.data import Data
+from fusionkit.recognition.comparison import Comparison, finite
+from fusionkit.recognition.identification import Identification
+from fusionkit.recognition.model import Model, Scorers
+from fusionkit.recognition.model_folder import as_model
+from fusionkit.recognition.pipeline import Enrolment, Pipeline
+from fusionkit.recognition.results import TrialResults
+from fusionkit.recognition.trial_scoring import score_data, score_speakers
+from fusionkit.runtime.engine import Engine
+from fusionkit.runtime.feature_store import FeatureStore
+from fusionkit.runtime.threads import one_thread
+from fusionkit.runtime.workspace import IN_PROCESS, Workspace
+
+SAME_AUDIO = "the test is the same audio as a recording of the enrolment"
+log = logging.getLogger(__name__)
+
+
+@attrs.frozen(eq=False)
+class Recognizer:
+    """A model that is loaded once, and then answers any number of questions from any thread.
+
+    `model` is a `Model` or its folder. By default all work is done in the calling thread and
+    nothing is written to disk. A `workspace` adds a cache, and workers for `score` and `measure`.
+
+    Audio is a path, the bytes of a file, an open binary file, `(samples, rate)`, or the result of
+    `recording_of`. Unusable audio gives an answer with a reason, and other mistakes raise
+    FusionkitError.
+
+        recognizer = Recognizer("results/model")
+        alice = recognizer.enroll("monday.wav", "friday.mp3")
+        print(recognizer.verify(alice, upload).llr)
+    """
+
+    model: Model = attrs.field(converter=as_model)
+    workspace: Workspace = IN_PROCESS
+    pipeline: Pipeline = attrs.field(init=False, repr=False)
+
+    @pipeline.default
+    def _in_process(self) -> Pipeline:
+        store = FeatureStore(self.workspace.open_cache())
+        return Pipeline.of(self.scorers, store.with_states(self.scorers.extractors))
+
+    @property
+    def scorers(self) -> Scorers:
+        if self.model.scorers is None:
+            raise FusionkitError("This is a fusion of score files. Use it with `fuse apply`.")
+        return self.model.scorers
+
+    @one_thread
+    def enroll(self, *audio: AudioInput) -> Enrolment:
+        """A speaker made from one or more recordings, for `verify` and `identify`."""
+        if not audio:
+            raise FusionkitError("Enrolment needs one or more recordings.")
+        return self.pipeline.enroll([recording_of(item) for item in audio])
+
+    def compare(
+        self,
+        known: AudioInput | list[AudioInput],
+        questioned: AudioInput,
+        decision: Decision | None = None,
+    ) -> Comparison:
+        """The likelihood ratio that `questioned` holds the speaker of the `known` recordings."""
+        speaker = self.enroll(*known) if isinstance(known, list) else self.enroll(known)
+        return self.verify(speaker, questioned, decision)
+
+    @one_thread
+    def verify(
+        self, speaker: Enrolment, audio: AudioInput, decision: Decision | None = None
+    ) -> Comparison:
+        """The likelihood ratio that the audio holds this speaker. `decision` sets the threshold."""
+        results = self.against({"known": speaker}, probe := recording_of(audio), decision)
+        measured = Pipeline(self.pipeline.store).measure(probe)
+        notes = [f"The known speaker's audio: {note}." for note in speaker.notes]
+        notes += [f"The questioned audio: {note}." for note in measured.notes]
+        if measured.checksum in speaker.checksums:
+            notes.append("Both sides hold the same audio, so this says nothing about two voices.")
+        return Comparison.of(results, notes)
+
+    def identify(
+        self, speakers: Mapping[str, Enrolment], audio: AudioInput, decision: Decision | None = None
+    ) -> Identification:
+        """Which of these speakers the audio holds, if any. The decision's prior is that of its
+        being any of them, and is shared among them."""
+        if not speakers:
+            raise FusionkitError("Nobody is enrolled.")
+        results = self.against(speakers, recording_of(audio), decision)
+        return Identification.of(results, decision or self.model.system.decision)
+
+    @one_thread
+    def against(
+        self, speakers: Mapping[str, Enrolment], probe: Recording, decision: Decision | None = None
+    ) -> TrialResults:
+        """One recording's trial with each of these speakers, in their order."""
+        trials = score_speakers(Engine(self.pipeline.store), self.pipeline, speakers, probe)
+        return self.model.fusion.apply(trials, decision, explain=True)
+
+    def score(self, data: Data, *, explain: bool = False) -> TrialResults:
+        """The answer to every trial of `data`, as `read_data` gives it. A trial whose test is in
+        its own enrolment is refused. `explain` adds each score's contribution."""
+        if not len(data.pairs):
+            raise FusionkitError(f"{data.name} has no `trials` list, so there is nothing to score.")
+        with self.workspace.open() as engine:
+            trials, same = score_data(engine, self._pipeline(engine), data)
+            results = self.model.fusion.apply(trials, explain=explain)
+        for side, role in ((trials.tests, "tests"), (trials.models, "enrolments")):
+            assert side.problems is not None
+            problems = zip(side.ids, side.problems, strict=True)
+            if bad := [f"{id} ({why})" for id, why in problems if why]:
+                log.warning("%d of the %s are unusable: %s", len(bad), role, examples(bad, 3))
+        if not same.any():
+            return results
+        log.warning("%d trials are refused, because %s.", same.sum(), SAME_AUDIO)
+        return results.refusing(same, SAME_AUDIO)
+
+    def measure(self, audio: Sequence[AudioInput]) -> list[dict[str, float | str | None]]:
+        """For each recording its `recording` id, any `problem` with it, and its attributes."""
+        recordings = [recording_of(item) for item in audio]
+        with self.workspace.open() as engine:
+            pipeline = self._pipeline(engine)
+            measured = list(engine.map(pipeline.measure, recordings, "Measuring"))
+        for recording, found in zip(recordings, measured, strict=True):
+            for note in found.notes:
+                log.warning("%s: %s.", recording.id, note)
+        return [
+            {"recording": recording.id, "problem": found.problem}
+            | dict(zip(pipeline.attributes, map(finite, found.quality), strict=True))
+            for recording, found in zip(recordings, measured, strict=True)
+        ]
+
+    def _pipeline(self, engine: Engine) -> Pipeline:
+        """The pipeline in a form that reaches the engine's workers."""
+        if not engine.is_parallel:
+            return self.pipeline
+        store = attrs.evolve(self.pipeline.store, folder=engine.store.folder)
+        return Pipeline.of(self.scorers, store.with_states(self.scorers.extractors))

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import attrs
 import numpy as np
@@ -80,6 +80,18 @@ class Classifier(Learner):
         """One row for each (model, probe) row of `pairs`. NaN is no evidence."""
 
 
+class Meaning(NamedTuple):
+    """An attribute in a reader's words: a short title, its unit, and a sentence on what it says.
+
+    A `technical` one is part of a series that only the fusion reads. Reports list those apart.
+    """
+
+    title: str
+    unit: str = ""
+    explanation: str = ""
+    technical: bool = False
+
+
 @attrs.frozen
 class QualityEstimator(Learner):
     """Named attributes of one recording, such as its SNR.
@@ -93,6 +105,11 @@ class QualityEstimator(Learner):
     @property
     @abstractmethod
     def attributes(self) -> tuple[str, ...]: ...
+
+    @property
+    def meanings(self) -> Mapping[str, Meaning]:
+        """The attributes in words, for reports. One that is left out is shown by its name."""
+        return {}
 
     @abstractmethod
     def measure(self, state: State, recording: Recording) -> Sequence[float] | Array:

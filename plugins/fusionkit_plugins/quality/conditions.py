@@ -2,7 +2,17 @@ import attrs
 import numpy as np
 from scipy.special import expit
 
-from fusionkit import Array, Context, Extractor, QualityEstimator, Recording, State, provides, uses
+from fusionkit import (
+    Array,
+    Context,
+    Extractor,
+    Meaning,
+    QualityEstimator,
+    Recording,
+    State,
+    provides,
+    uses,
+)
 from fusionkit_plugins.learning.augmentation import Steps
 from fusionkit_plugins.learning.back_end import gathered
 from fusionkit_plugins.learning.embedding_classes import class_odds, fit_classes
@@ -26,6 +36,17 @@ class Conditions(QualityEstimator):
     @property
     def attributes(self) -> tuple[str, ...]:
         return tuple(f"{step.name}{n}" for n, step in enumerate(self.augmentation.steps, 1))
+
+    @property
+    def meanings(self) -> dict[str, Meaning]:
+        return {
+            name: Meaning(
+                f"Signs of {step.name}",
+                "0 to 1",
+                f"The probability of an effect like the simulated `{step.name}` of training.",
+            )
+            for name, step in zip(self.attributes, self.augmentation.steps, strict=True)
+        }
 
     def fit(self, context: Context) -> State:
         copies, applied = self.augmentation.training_copies(context)

@@ -1,7 +1,16 @@
 import attrs
 import numpy as np
 
-from fusionkit import Context, Extractor, QualityEstimator, Recording, State, provides, uses
+from fusionkit import (
+    Context,
+    Extractor,
+    Meaning,
+    QualityEstimator,
+    Recording,
+    State,
+    provides,
+    uses,
+)
 from fusionkit_plugins.learning.back_end import gathered
 from fusionkit_plugins.learning.vectors import unit
 
@@ -19,6 +28,21 @@ class Embedding(QualityEstimator):
     @property
     def attributes(self) -> tuple[str, ...]:
         return "norm", "likeness"
+
+    @property
+    def meanings(self) -> dict[str, Meaning]:
+        return {
+            "norm": Meaning(
+                "Length of the voice vector",
+                "",
+                "It changes with the amount and clarity of speech.",
+            ),
+            "likeness": Meaning(
+                "Likeness to training voices",
+                "−1 to 1",
+                "The mean cosine with the closest training recordings. Lower is less familiar.",
+            ),
+        }
 
     def fit(self, context: Context) -> State:
         chosen = context.rng.permutation(len(context.background))[:_COHORT]

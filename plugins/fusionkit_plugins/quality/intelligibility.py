@@ -1,7 +1,16 @@
 import attrs
 import numpy as np
 
-from fusionkit import FRAME_RATE, Extractor, QualityEstimator, Recording, State, provides, uses
+from fusionkit import (
+    FRAME_RATE,
+    Extractor,
+    Meaning,
+    QualityEstimator,
+    Recording,
+    State,
+    provides,
+    uses,
+)
 
 
 @attrs.frozen
@@ -15,6 +24,23 @@ class IntelligibilityQuality(QualityEstimator):
     @property
     def attributes(self) -> tuple[str, ...]:
         return "mean", "high", "share", "seconds"
+
+    @property
+    def meanings(self) -> dict[str, Meaning]:
+        return {
+            "mean": Meaning(
+                "Intelligibility",
+                "log ratio",
+                "Above 0, the sound is more like clear than degraded speech.",
+            ),
+            "high": Meaning(
+                "Intelligibility at its best", "log ratio", "The value that the best tenth exceeds."
+            ),
+            "share": Meaning(
+                "Share of clear speech", "0 to 1", "The share of time with intelligibility above 0."
+            ),
+            "seconds": Meaning("Clear speech", "s", "The time with intelligibility above 0."),
+        }
 
     def measure(self, state: State, recording: Recording) -> list[float]:
         values = recording.features(self.model)["value"]

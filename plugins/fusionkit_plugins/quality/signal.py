@@ -6,6 +6,7 @@ from fusionkit import (
     FRAME_RATE,
     Array,
     Extractor,
+    Meaning,
     QualityEstimator,
     Recording,
     State,
@@ -35,6 +36,34 @@ class Signal(QualityEstimator):
     @property
     def attributes(self) -> tuple[str, ...]:
         return "seconds", "snr", "bandwidth", "clipping", "voicing", "movement", "modulation"
+
+    @property
+    def meanings(self) -> dict[str, Meaning]:
+        return {
+            "seconds": Meaning(
+                "Net speech", "s", "Voiced sound, and a tenth of a second around it."
+            ),
+            "snr": Meaning(
+                "Signal-to-noise ratio", "dB", "How far the voice rises above the quietest moments."
+            ),
+            "bandwidth": Meaning(
+                "Bandwidth", "Hz", "Where the spectrum ends: below 4,000 for a telephone."
+            ),
+            "clipping": Meaning(
+                "Clipping", "0 to 1", "The share of samples near the extremes. Overload raises it."
+            ),
+            "voicing": Meaning(
+                "Voicing", "0 to 1", "How periodic the speech is: low in whispers, high in tones."
+            ),
+            "movement": Meaning(
+                "Pitch movement", "semitones/s", "How fast the pitch moves. Held notes have little."
+            ),
+            "modulation": Meaning(
+                "Loudness swing",
+                "dB",
+                "How the level moves with syllables. Noise and echo lower it.",
+            ),
+        }
 
     def measure(self, state: State, recording: Recording) -> list[float]:
         samples, rate = recording.waveform()

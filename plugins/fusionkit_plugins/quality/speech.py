@@ -6,6 +6,7 @@ from fusionkit import (
     Context,
     Degradation,
     Extractor,
+    Meaning,
     QualityEstimator,
     Recording,
     State,
@@ -39,6 +40,16 @@ class Speech(QualityEstimator):
     @property
     def attributes(self) -> tuple[str, ...]:
         return ("odds",)
+
+    @property
+    def meanings(self) -> dict[str, Meaning]:
+        return {
+            "odds": Meaning(
+                "Likeness to speech",
+                "log-odds",
+                "Below 0, it is more like noise or music than speech.",
+            )
+        }
 
     def fit(self, context: Context) -> State:
         copies = self.augmentation.training_copies(context)[0] if self.augmentation else []

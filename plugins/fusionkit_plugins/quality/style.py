@@ -9,6 +9,7 @@ from fusionkit import (
     Array,
     Context,
     Extractor,
+    Meaning,
     QualityEstimator,
     Recording,
     State,
@@ -39,6 +40,26 @@ class Style(QualityEstimator):
             f"{of}_{what}" for of in ("pitch", "energy") for what in ("mean", "range", "skew")
         ]
         return (*shapes, "rate")
+
+    @property
+    def meanings(self) -> dict[str, Meaning]:
+        return {
+            "pitch_mean": Meaning(
+                "Pitch", "semitones", "From the nearer of a typical low and a typical high voice."
+            ),
+            "pitch_range": Meaning("Pitch range", "semitones", "The span of its middle 90%."),
+            "pitch_skew": Meaning("Pitch skew", "", "Positive where it leaps up more than down."),
+            "energy_mean": Meaning(
+                "Voiced level", "dB", "After the recording is brought to a standard level."
+            ),
+            "energy_range": Meaning("Level range", "dB", "The span of its middle 90%."),
+            "energy_skew": Meaning(
+                "Level skew", "", "Positive where a few moments are much louder."
+            ),
+            "rate": Meaning(
+                "Speaking rate", "per s", "Turns of the spectrum's slope in voiced speech."
+            ),
+        }
 
     def fit(self, context: Context) -> State:
         means = np.array(

@@ -5,7 +5,7 @@ import attrs
 import numpy as np
 import scipy.fft
 
-from fusionkit import Array, Extractor, QualityEstimator, Recording, State, provides, uses
+from fusionkit import Array, Extractor, Meaning, QualityEstimator, Recording, State, provides, uses
 from fusionkit_plugins.dsp.framing import windows
 
 _RATE = 8000
@@ -41,6 +41,19 @@ class Teo(QualityEstimator):
     @property
     def attributes(self) -> tuple[str, ...]:
         return tuple(f"{kind}{n}" for kind in ("mean", "deviation") for n in range(1, len(_EDGES)))
+
+    @property
+    def meanings(self) -> dict[str, Meaning]:
+        return {
+            f"{kind}{n}": Meaning(
+                f"Teager energy: {kind}, {low}–{high} Hz",
+                "log energy",
+                "The energy of voiced speech in a band. It follows pitch, noise and echo.",
+                technical=True,
+            )
+            for kind in ("mean", "deviation")
+            for n, (low, high) in enumerate(pairwise(_EDGES), 1)
+        }
 
     def measure(self, state: State, recording: Recording) -> Array:
         time = recording.features(self.pitch)["time"]

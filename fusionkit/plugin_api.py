@@ -21,7 +21,8 @@ from fusionkit.core.systems.settings import varied
 from fusionkit.core.trials import ENROLMENT, Trials, speaker_folds
 from fusionkit.core.waveform import FRAME_RATE, active_level, frame_powers, resample
 from fusionkit.recognition.vector_classifier import VectorClassifier
-from fusionkit.runtime.files import file_digest
+from fusionkit.runtime.cache import default_folder as cache_folder
+from fusionkit.runtime.files import atomic_file, file_digest
 
 __all__ = [
     "ENROLMENT",
@@ -45,6 +46,8 @@ __all__ = [
     "Trials",
     "VectorClassifier",
     "active_level",
+    "atomic_file",
+    "cache_folder",
     "degrade_with",
     "enroll_with",
     "file_digest",

@@ -20,6 +20,7 @@ settings.load_profile("quick")
 def cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FUSIONKIT_CACHE", str(folder := tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         patch.delenv("FUSIONKIT_TRACEBACK", raising=False)
         yield folder
 

@@ -54,7 +54,7 @@ def test_plugins_import_only_the_public_api_and_their_helpers():
     for path in PLUGINS.rglob("*.py"):
         for module, name in imports(path):
             if module.startswith("fusionkit_plugins"):
-                assert module.split(".")[1] in ("dsp", "learning"), path
+                assert module.split(".")[1] in ("dsp", "learning", "networks"), path
             elif module.startswith("fusionkit"):
                 assert module == "fusionkit" and name in fusionkit.plugin_api.__all__, path
 

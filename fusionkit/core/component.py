@@ -88,6 +88,10 @@ class Component(ABC):
         """The files and folders that it reads. Cached results follow their content."""
         return [Path(value) for _, value in self.values_naming("file") if value]
 
+    def portable_settings(self) -> Mapping[str, object]:
+        """Values that a saved model stores in place of local settings, such as a file's path."""
+        return {}
+
     @property
     def has_time_axis(self) -> bool:
         """Whether a part of a recording means something to this component."""

@@ -84,12 +84,12 @@ def _write(model: Model, folder: Path) -> set[str]:
         "id": model.id,
         "scorers_id": scorers and scorers.id,
         "fusion_id": model.fusion.id,
-        "system": system.tables(),
+        "system": system.tables(portable=True),
         "state_versions": {path: part.state_version for path, part in system.walk()},
         "arrays": checksums,
     }
     write_text(folder / MANIFEST, json.dumps(manifest | {"checksum": digest(manifest)}, indent=1))
-    write_text(folder / SYSTEM_FILE, system.toml())
+    write_text(folder / SYSTEM_FILE, system.toml(portable=True))
     return set(checksums.values())
 
 

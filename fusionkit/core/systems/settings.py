@@ -73,23 +73,28 @@ def component_kind(wanted: Any) -> type[Component] | None:
     return None
 
 
-def as_table(settings: Any, names: Mapping[Component, str]) -> dict[str, Any]:
+def as_table(
+    settings: Any, names: Mapping[Component, str], portable: bool = False
+) -> dict[str, Any]:
     """Every setting filled in. Parts that are in `names` are referred to by name."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, Component):
-            return names.get(value) or as_table(value, names)
+            return names.get(value) or as_table(value, names, portable)
         if isinstance(value, tuple):
             return [plain(item) for item in value]
         return NONE if value is None else value
 
     table = {"use": settings.name} if isinstance(settings, Component) else {}
     fields = attrs.fields(type(settings))
-    return table | {
+    table |= {
         field.name: plain(value)
         for field in fields
         if (value := getattr(settings, field.name)) is not None or component_kind(field.type)
     }
+    if portable and isinstance(settings, Component):
+        table |= settings.portable_settings()
+    return table
 
 
 def varied(component: C, path: str, value: object) -> C:

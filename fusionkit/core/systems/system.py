@@ -122,17 +122,20 @@ class System:
             except FusionkitError as error:
                 yield str(error)
 
-    def tables(self) -> dict[str, Any]:
-        """The system with every setting filled in, as a system file would hold it."""
+    def tables(self, portable: bool = False) -> dict[str, Any]:
+        """The system with every setting filled in, as a system file would hold it.
+
+        `portable` gives the form that a saved model holds, without this machine's paths.
+        """
         named = self.names
         tables: dict[str, Any] = {"schema": SCHEMA, "seed": self.seed}
         for group in GROUPS:
             if members := getattr(self, group):
-                tables[group] = {name: as_table(part, named) for name, part in members.items()}
+                tables[group] = {n: as_table(part, named, portable) for n, part in members.items()}
         for stage in (*STAGES, "decision"):
             part = getattr(self, stage)
-            tables[stage] = as_table(part, named) if part else {"use": NONE}
+            tables[stage] = as_table(part, named, portable) if part else {"use": NONE}
         return tables
 
-    def toml(self) -> str:
-        return tomli_w.dumps(self.tables())
+    def toml(self, portable: bool = False) -> str:
+        return tomli_w.dumps(self.tables(portable))

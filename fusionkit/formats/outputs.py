@@ -1,5 +1,6 @@
 """Keeps an output from replacing a file that is someone else's."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,7 +13,7 @@ def claim_output(path: Path, mark: bytes | None, inputs: Iterable[Path] = ()) ->
         if blocker := next((p for p in path.parents if p.exists() and not p.is_dir()), None):
             raise FusionkitError(f"Cannot write {path}: {blocker} is a file.")
         return
-    if any(source.exists() and path.samefile(source) for source in inputs):
+    if any(os.path.exists(source) and path.samefile(source) for source in inputs):
         raise FusionkitError(f"{path} is also an input. Choose another name for the output.")
     if mark and path.is_file():
         with path.open("rb") as file:

@@ -176,7 +176,7 @@ def _inspected(recording: Recording) -> tuple[float, float, str, Sequence[str]]:
     """Its seconds, its active seconds, a checksum of what was read, and the reader's notes."""
     if recording.audio is None:
         return np.nan, np.nan, state_digest(recording.vectors) if recording.vectors else "", ()
-    samples, rate, notes = recording.sound()
+    samples, rate, notes = recording.sound()[:3]
     powers = frame_powers(samples, rate)
     checksum = state_digest({"samples": samples})
     return len(powers) / FRAME_RATE, active_frames(powers).sum() / FRAME_RATE, checksum, notes

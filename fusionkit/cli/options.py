@@ -22,8 +22,9 @@ if TYPE_CHECKING:
 
 RECORDINGS_PANEL = "Answer questions about recordings"
 
-Audio = Annotated[Path, Argument(help="The recording in question.")]
-Audios = Annotated[list[Path], Argument(help="One or more recordings.")]
+_PART = 'For a part of one: "call.wav spans=1.5-9,20-31" or "call.wav turns=call.rttm label=A".'
+Audio = Annotated[Path, Argument(help=f"The recording in question. {_PART}")]
+Audios = Annotated[list[Path], Argument(help=f"One or more recordings. {_PART}")]
 SystemName = Annotated[str, Argument(metavar="SYSTEM", help="A TOML file, or a preset's name.")]
 CorpusPath = Annotated[Path, Argument(help="A folder of background/, dev/ and eval/.")]
 ModelPath = Annotated[Path, Argument(help="A trained model's folder, or a ready model's name.")]
@@ -52,7 +53,9 @@ Store = Annotated[
 Transcripts = Annotated[
     list[Path] | None,
     Option(
-        "--transcript", metavar="FILE.txt", help="A transcript; once for each recording, in order."
+        "--transcript",
+        metavar="FILE.txt",
+        help="A transcript, or a .ctm file; once for each recording, in order.",
     ),
 ]
 Prior = Annotated[float | None, Option(help="The decision's prior probability of a target.")]
@@ -136,10 +139,9 @@ def recordings_from(
     """`channel` is one for all, or one each with commas between."""
     from fusionkit.core.errors import FusionkitError
     from fusionkit.formats.audio.sources import recording_of
-    from fusionkit.formats.text import decoded, read_lines
 
     channels = channel.split(",") if channel else [""]
-    texts = [decoded(read_lines(path), path) for path in transcripts or ()]
+    texts = transcripts or ()
     if len(channels) not in (1, len(paths)) or len(texts) not in (0, len(paths)):
         raise FusionkitError(
             f"With {len(paths)} recordings, give one --channel or as many (as in 1,2), and no "

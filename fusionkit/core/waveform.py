@@ -1,6 +1,6 @@
 """Brings samples to one form, so that gain, offset and padding cannot change a result."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import soxr
@@ -13,14 +13,37 @@ MIN_SECONDS = 0.25
 LEVEL = 0.05
 _SILENCE_FRAMES = 10
 _ACTIVE_DECIBELS = 25
+Span: TypeAlias = tuple[float, float]
 
 
 class Sound(NamedTuple):
-    """One channel of samples. `notes` tell the user what was odd about the file."""
+    """One channel of samples. `notes` tell the user what was odd about the file.
+
+    `spans` are the stretches of the file, in seconds, that the samples come from, end to end.
+    Without any, the samples' time is the file's.
+    """
 
     samples: Array
     rate: int
     notes: tuple[str, ...] = ()
+    spans: tuple[Span, ...] = ()
+
+
+def file_times(sound: Sound, start: float, end: float) -> tuple[Span, ...]:
+    """The stretches of the file that these seconds of the sound come from."""
+    return file_spans(sound, np.array([[start, end]]))
+
+
+def file_spans(sound: Sound, stretches: Array) -> tuple[Span, ...]:
+    """The same for many stretches of the sound: rows of start and end, in order and apart."""
+    spans = np.array(sound.spans or [(0, len(sound.samples) / sound.rate)], float)
+    joins = np.r_[0, np.cumsum(spans[:, 1] - spans[:, 0])]
+    cuts = np.union1d(joins.round(9), np.clip(stretches, 0, joins[-1]).round(9))
+    pieces = np.c_[cuts[:-1], cuts[1:]]
+    pieces = pieces[np.searchsorted(np.ravel(stretches), pieces.mean(1)) % 2 == 1]
+    source = np.searchsorted(joins[1:-1], pieces.mean(1))
+    times = (pieces + (spans[source, 0] - joins[source])[:, None]).round(6)
+    return tuple((start, end) for start, end in times.tolist() if start < end)
 
 
 def resample(samples: Array, rate: int, new_rate: int) -> Array:
@@ -66,7 +89,7 @@ def only_frames(frames: Array, samples: Array, rate: int) -> Array:
 
 def conditioned(sound: Sound) -> Sound:
     """The sound without digital silence or offset, at the standard level. It is overwritten."""
-    samples, rate, notes = sound
+    samples, rate = sound.samples, sound.rate
     if len(samples) < MIN_SECONDS * rate:
         raise UnusableAudioError(f"it is too short ({len(samples) / rate:.2f} s)")
     low, high = samples.min(), samples.max()
@@ -75,29 +98,31 @@ def conditioned(sound: Sound) -> Sound:
     if low == high:
         raise UnusableAudioError("it is silent: every sample is the same")
     samples /= max(-low, high)
-    samples = _without_digital_silence(samples, rate)
+    sound = _without_digital_silence(sound)
+    samples = sound.samples
     if len(samples) < MIN_SECONDS * rate:
         raise UnusableAudioError("it is digital silence but for a moment")
     samples -= samples.mean(dtype=np.float64)
     samples *= LEVEL / max(active_level(samples, rate), 1e-9)
-    return Sound(samples, rate, notes)
+    return sound
 
 
 def _flat(frames: Array) -> Array:
     return np.asarray(np.ptp(frames, axis=1) < 1e-5)
 
 
-def _without_digital_silence(samples: Array, rate: int) -> Array:
-    frames = frames_of(samples, rate)
+def _without_digital_silence(sound: Sound) -> Sound:
+    samples, frames = sound.samples, frames_of(sound.samples, sound.rate)
     if not _flat(frames[::_SILENCE_FRAMES]).any():
-        return samples
+        return sound
     edges = np.flatnonzero(np.diff(_flat(frames), prepend=False, append=False)).reshape(-1, 2)
     edges = edges[edges[:, 1] - edges[:, 0] >= _SILENCE_FRAMES]
     if not len(edges):
-        return samples
+        return sound
+    kept = np.r_[0, edges.ravel(), len(frames)].reshape(-1, 2) * frames.shape[1]
     # Closing the gaps in place spares a second copy of a long recording.
     length = 0
-    for start, end in np.r_[0, edges.ravel(), len(frames)].reshape(-1, 2) * frames.shape[1]:
+    for start, end in kept:
         samples[length : length + end - start] = samples[start:end]
         length += end - start
-    return samples[:length]
+    return sound._replace(samples=samples[:length], spans=file_spans(sound, kept / sound.rate))

@@ -1,6 +1,7 @@
 """Degraded copies of a file or of a data folder."""
 
 import io
+import os
 import shutil
 from collections.abc import Sequence
 from functools import partial
@@ -15,6 +16,7 @@ from fusionkit.core.interfaces import Degradation
 from fusionkit.core.recording import Recording
 from fusionkit.core.registry import Registry
 from fusionkit.core.systems.loading import load_system
+from fusionkit.formats.audio.selection import split_name
 from fusionkit.formats.audio.sources import recording_of
 from fusionkit.formats.kaldi.corpus import read_noise
 from fusionkit.formats.kaldi.data_folder import read_data
@@ -57,12 +59,12 @@ def degrade(
     if not steps:
         raise FusionkitError('Name a degradation, as in --use "white-noise snr=10".')
     chain = [parse_degradations([step])[0] if isinstance(step, str) else step for step in steps]
-    if source.is_dir():
+    if is_folder := os.path.isdir(source):
         recordings = read_data(source, reading).recordings
     else:
         if out.suffix.lower() not in (".wav", ".flac"):
             raise FusionkitError(f"{out}: the output's name must end in .wav or .flac.")
-        claim_output(out, _MARK.encode(), [source])
+        claim_output(out, _MARK.encode(), [split_name(str(source))[0]])
         recordings = [recording_of(source, channel=reading.channel)]
     with (workspace or Workspace(cache=None)).open() as engine:
         others, sounds = (
@@ -72,7 +74,7 @@ def degrade(
         for step in chain:
             context.state(step)
         write = partial(_write, engine.store, chain, seed)
-        if not source.is_dir():
+        if not is_folder:
             write((recordings[0], out))
             return 1
         with atomic_folder(out) as folder:
@@ -112,7 +114,7 @@ def _write(
         recording.waveform()
     except UnusableAudioError as error:
         raise FusionkitError(f"{recording.id} is unusable: {error}.") from error
-    samples, rate, _ = recording.audio.read(None)
+    samples, rate = recording.audio.read(None)[:2]
     rng = np.random.default_rng([seed, int(recording.key, 16)])
     for step in chain:
         samples = degrade_with(step, store.state(step), samples, rate, rng)

@@ -13,7 +13,7 @@ import numpy as np
 
 from fusionkit.core.component import Table
 from fusionkit.core.errors import FusionkitError, examples
-from fusionkit.formats.audio.sources import channel_number
+from fusionkit.formats.audio.selection import channel_number
 from fusionkit.formats.kaldi.corpus import audio_files
 from fusionkit.formats.text import decoded, read_lines, read_rows
 from fusionkit.runtime.files import atomic_folder, file_digest

@@ -1,91 +1,36 @@
 """Files, commands and arrays as sources of one channel of samples."""
 
 import hashlib
+import math
+import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import attrs
 import numpy as np
-import soxr
 
-from fusionkit.core.errors import FusionkitError, UnusableAudioError
+from fusionkit.core.errors import FusionkitError
 from fusionkit.core.recording import Recording
 from fusionkit.core.state import Array, digest, state_digest
 from fusionkit.core.waveform import Sound
 from fusionkit.formats.audio.decoding import Stream, open_stream
+from fusionkit.formats.audio.reading import MAX_CHANNELS, read_selection
+from fusionkit.formats.audio.selection import WORDS, Selection, selection_of, split_name
+from fusionkit.formats.text import decoded, read_lines
+from fusionkit.formats.turns.ctm import words_of_file
 from fusionkit.runtime.files import file_digest
 
-MAX_HOURS = 4
-MIN_RATE, MAX_RATE = 4000, 384_000
-MAX_CHANNELS = 32
 SUFFIXES = (
     *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".mp4"),
     *(".aac", ".amr", ".3gp", ".webm", ".sph", ".aif", ".aiff", ".au"),
 )
 AudioInput: TypeAlias = str | Path | bytes | IO[bytes] | tuple[Array, int] | Recording
-# Lossy codecs leave equal channels this far apart, in power.
-_SAME_CHANNELS = 1e-3
-_SEGMENT_SLACK_SECONDS = 0.5
-
-
-@attrs.frozen
-class Selection:
-    """A channel, counted from 1, and a stretch in seconds."""
-
-    channel: int | None = None
-    start: float = 0.0
-    end: float | None = None
-
-    def read(self, stream: Stream, highest_rate: int | None, name: str) -> Sound:
-        self._check(stream, name)
-        rate = min(stream.rate, highest_rate or stream.rate)
-        resampler = soxr.ResampleStream(stream.rate, rate, 1) if rate != stream.rate else None
-        first = round(self.start * stream.rate)
-        last = first + MAX_HOURS * 3600 * stream.rate + 1
-        last = last if self.end is None else min(last, round(self.end * stream.rate))
-        position, output, power, difference = stream.first, bytearray(), 0.0, 0.0
-        for whole in stream.blocks:
-            block = whole[max(first - position, 0) : last - position]
-            position += len(whole)
-            mono = np.ascontiguousarray(block[:, min(self.channel or 1, stream.channels) - 1])
-            if stream.channels > 1 and not self.channel:
-                power += float(np.square(block).sum())
-                difference += float(np.square(block - block[:, :1]).sum())
-            output += (resampler.resample_chunk(mono) if resampler else mono).tobytes()
-            if position >= last:
-                break
-        self._check_length((min(position, last) - first) / stream.rate)
-        if self.end is not None and position < last - _SEGMENT_SLACK_SECONDS * stream.rate:
-            raise UnusableAudioError(f"the segment ends after the file ({self.end:g} s)")
-        if difference > _SAME_CHANNELS * power:
-            raise FusionkitError(
-                f"{name} has {stream.channels} different channels, which may be different people. "
-                "Pick one with --channel, or with `channel=N` after its path in wav.scp."
-            )
-        if resampler:
-            output += resampler.resample_chunk(np.empty(0, np.float32), last=True).tobytes()
-        return Sound(np.frombuffer(output, np.float32), rate)
-
-    def _check(self, stream: Stream, name: str) -> None:
-        if not MIN_RATE <= stream.rate <= MAX_RATE:
-            raise UnusableAudioError(
-                f"its rate, {stream.rate} Hz, is outside the limits, 4–384 kHz"
-            )
-        if not 1 <= stream.channels <= MAX_CHANNELS:
-            raise UnusableAudioError(f"it has {stream.channels} channels; the limit is 32")
-        if self.channel and self.channel > stream.channels:
-            raise FusionkitError(f"{name} has no channel {self.channel}, only {stream.channels}.")
-        self._check_length((self.end or (stream.length or 0) / stream.rate) - self.start)
-
-    @staticmethod
-    def _check_length(seconds: float) -> None:
-        if seconds > MAX_HOURS * 3600:
-            raise UnusableAudioError(f"it is longer than the limit of {MAX_HOURS} hours")
+_BYTES = (bytes, bytearray, memoryview)
 
 
 def _stamp(path: Path) -> tuple[int, int]:
@@ -103,7 +48,7 @@ class File:
 
     @classmethod
     def at(cls, path: Path) -> "File":
-        if not path.is_file():
+        if not os.path.isfile(path):
             raise FusionkitError(f"There is no file {path}.")
         return cls(path.absolute(), _stamp(path), file_digest(path))
 
@@ -187,17 +132,16 @@ class EncodedAudio:
 
     @cached_property
     def digest(self) -> str:
-        return digest(self.source.checksum, attrs.astuple(self.selection))
+        return digest(self.source.checksum, self.selection.key)
 
     @property
     def size(self) -> int:
-        if self.selection.end is None:
-            return self.source.size
-        return int((self.selection.end - self.selection.start) * 32_000)
+        seconds = self.selection.seconds
+        return self.source.size if seconds == math.inf else int(seconds * 32_000)
 
     def read(self, highest_rate: int | None) -> Sound:
-        with self.source.open() as file, open_stream(file, self.selection.start) as stream:
-            return self.selection.read(stream, highest_rate, str(self.source))
+        with self.source.open() as file, open_stream(file, self.selection.spans[0][0]) as stream:
+            return read_selection(stream, self.selection, highest_rate, str(self.source))
 
 
 @attrs.frozen(eq=False)
@@ -211,7 +155,7 @@ class ArrayAudio:
     @cached_property
     def digest(self) -> str:
         content = state_digest({"samples": np.ascontiguousarray(self.samples)})
-        return digest(content, self.rate, attrs.astuple(self.selection))
+        return digest(content, self.rate, self.selection.key)
 
     @property
     def size(self) -> int:
@@ -221,33 +165,53 @@ class ArrayAudio:
         block = self.samples.astype(np.float32, copy=False)
         block = block[:, None] if block.ndim == 1 else block
         stream = Stream(self.rate, block.shape[1], len(block), 0, iter([block]))
-        return self.selection.read(stream, highest_rate, "The array")
-
-
-def channel_number(channel: int | str | None) -> int | None:
-    """From a number that counts from 1, or from `a`, `b`, `left` or `right`."""
-    if channel is None:
-        return None
-    text = str(channel).strip().lower()
-    number = {"a": 1, "b": 2, "left": 1, "right": 2}.get(text) or (text.isdecimal() and int(text))
-    if not number:
-        raise FusionkitError(f"'{channel}' is not a channel. Use 1, 2, ... or a, b, left, right.")
-    return number
+        return read_selection(stream, self.selection, highest_rate, "The array")
 
 
 def recording_of(
-    audio: AudioInput, *, channel: int | str | None = None, transcript: str | None = None
+    audio: AudioInput,
+    *,
+    channel: int | str | None = None,
+    track: int | None = None,
+    spans: str | Iterable[Sequence[Any]] | None = None,
+    turns: str | Path | None = None,
+    label: str | None = None,
+    tier: str | None = None,
+    file: str | None = None,
+    transcript: str | Path | None = None,
 ) -> Recording:
-    """A recording from a path, a file's bytes, an open binary file, or `(samples, rate)`."""
+    """A recording from a path, a file's bytes, an open binary file, or `(samples, rate)`.
+
+    The keywords select a part of it: a `channel` or `track`, counted from 1; `spans`, as pairs of
+    seconds in the file's own time; or one `label` of `turns`, which is an RTTM file (of several
+    files: `file`), a Praat TextGrid (of several tiers: `tier`) or an Audacity label track. The same
+    words may follow a path, as in `"call.wav channel=2 spans=1.5-9,20-31"`, and then come first.
+
+    `transcript` is the words of the selected part, or the `Path` of a text file of them. From a
+    `.ctm` file, the words inside the selection are taken.
+    """
+    if spans is not None and not isinstance(spans, str):
+        spans = ",".join(f"{span[0]:.9f}-{span[1]:.9f}".removesuffix("inf") for span in spans)
+    given = zip(WORDS, (channel, track, spans, turns, label, tier, file), strict=True)
+    words = {word: str(value) for word, value in given if value is not None}
     if isinstance(audio, Recording):
+        if words.keys() - {"channel"}:
+            raise FusionkitError(f"Select a part of {audio.id} in the call that first opens it.")
         return audio
-    words = tuple(transcript.split()) if transcript else None
-    selection = Selection(channel_number(channel))
+    names: list[str] = []
+    source: EncodedAudio | ArrayAudio
     if isinstance(audio, str | Path):
-        return Recording(str(audio), EncodedAudio(File.at(Path(audio)), selection), words=words)
-    read = getattr(audio, "read", None)
-    if isinstance(content := read() if read else audio, bytes | bytearray):
-        return Recording("bytes", EncodedAudio(Upload(bytes(content)), selection), words=words)
+        path, own = split_name(str(audio))
+        id, names = str(audio), [path.stem, path.name, str(path)]
+        source = EncodedAudio(File.at(path), selection_of(words | own, names))
+    elif isinstance(content := getattr(audio, "read", lambda: audio)(), _BYTES):
+        id, source = "bytes", EncodedAudio(Upload(bytes(content)), selection_of(words))
+    else:
+        id, source = "array", ArrayAudio(*_samples_and_rate(audio), selection_of(words))
+    return Recording(id, source, words=_words(transcript, names, source.selection) or None)
+
+
+def _samples_and_rate(audio: object) -> tuple[Array, int]:
     if not isinstance(audio, tuple) or len(audio) != 2 or np.ndim(audio[0]) not in (1, 2):
         raise FusionkitError(
             "Give audio as a path, bytes, a binary file, or (samples, sample_rate)."
@@ -255,4 +219,12 @@ def recording_of(
     samples = np.array(audio[0], np.float32)
     if samples.ndim == 2 and samples.shape[0] <= MAX_CHANNELS < samples.shape[1]:
         samples = samples.T
-    return Recording("array", ArrayAudio(samples, int(audio[1]), selection), words=words)
+    return samples, int(audio[1])
+
+
+def _words(transcript: str | Path | None, names: Sequence[str], part: Selection) -> tuple[str, ...]:
+    if isinstance(transcript, Path):
+        if transcript.suffix.lower() == ".ctm":
+            return words_of_file(transcript, names, part.channel, part.spans)
+        transcript = decoded(read_lines(transcript), transcript)
+    return tuple((transcript or "").split())

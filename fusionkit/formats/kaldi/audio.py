@@ -1,18 +1,23 @@
 """Where each recording's samples are, from `wav.scp` and `segments`."""
 
+import math
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 
-from fusionkit.formats.audio.sources import Command, EncodedAudio, File, Selection, channel_number
+from fusionkit.core.errors import FusionkitError
+from fusionkit.formats.audio.selection import Selection, selection_of, split_name
+from fusionkit.formats.audio.sources import Command, EncodedAudio, File
 from fusionkit.formats.kaldi.lists import Lists, find_file
 from fusionkit.formats.text import Row, number_in
+from fusionkit.formats.turns.choosing import TurnFile
 
 _SPH2PIPE = re.compile(
     r"(?:\S*/)?sph2pipe(?P<options>(?:\s+-f\s*\w+|\s+-p|\s+-c\s*\d+)*)\s+(?P<path>[^-|][^|]*?)\s*\|"
 )
-_CHANNEL_SUFFIX = re.compile(r"(.*?)[\s,;]+channel=(\w+)", re.IGNORECASE)
 
 
 def listed_audio(lists: Lists) -> Iterator[tuple[str, str, EncodedAudio | None]]:
@@ -28,46 +33,53 @@ def listed_audio(lists: Lists) -> Iterator[tuple[str, str, EncodedAudio | None]]
         elif row.cells[0] not in sources:
             lists.problems.append(row.error(f"'{row.cells[0]}' is not in wav.scp."))
         elif audio := sources[row.cells[0]]:
-            part = Selection(audio.selection.channel, start, None if end == -1 else end)
+            part = audio.selection.within(start, math.inf if end == -1 else end)
+            if not part.spans:
+                lists.problems.append(row.error("it lies outside what wav.scp selects."))
             yield row.key, row.cells[0], EncodedAudio(audio.source, part)
         else:
             yield row.key, row.cells[0], None
 
 
 def _sources(lists: Lists) -> dict[str, EncodedAudio | None]:
-    found: dict[str, tuple[Path | str, int | None] | None] = {}
+    found: dict[str, tuple[Path | str, Selection] | None] = {}
+    turn_file = cache(lambda name: TurnFile.at(find_file(name, lists.folder)))
 
     def names_audio(row: Row) -> bool:
-        path = find_file(row.rest, lists.folder)
-        return bool(re.search(r"\w\.\w|[/\\|]", row.rest)) or path.is_file()
+        marked = re.search(r"\w\.\w|[/\\|=]", row.rest)
+        return bool(marked) or os.path.isfile(find_file(row.rest, lists.folder))
 
     for row in lists.rows("wav.scp", names_audio):
-        found[row.key] = _source(lists, row)
+        try:
+            found[row.key] = _source(lists, row, turn_file)
+        except FusionkitError as error:
+            found[row.key] = None
+            lists.problems.append(row.error(str(error)))
     distinct = list({source[0] for source in found.values() if source})
     with ThreadPoolExecutor() as pool:
         opened = dict(zip(distinct, pool.map(_opened, distinct), strict=True))
     return {
-        id: source and EncodedAudio(opened[source[0]], Selection(source[1]))
-        for id, source in found.items()
+        id: source and EncodedAudio(opened[source[0]], source[1]) for id, source in found.items()
     }
 
 
-def _source(lists: Lists, row: Row) -> tuple[Path | str, int | None] | None:
+def _source(
+    lists: Lists, row: Row, turn_file: Callable[[str], TurnFile]
+) -> tuple[Path | str, Selection]:
     name, channel = row.rest, lists.reading.channel
+    words = {} if channel is None else {"channel": str(channel)}
     if pipe := _SPH2PIPE.fullmatch(name):
-        option = re.search(r"-c\s*(\d+)", pipe["options"])
-        name, channel = pipe["path"].strip("'\""), option[1] if option else channel
+        name = pipe["path"].strip("'\"")
+        if option := re.search(r"-c\s*(\d+)", pipe["options"]):
+            words["channel"] = option[1]
     elif name.endswith("|"):
-        if lists.reading.allow_pipes:
-            return name[:-1], channel_number(channel)
-        lists.problems.append(row.error("this is a shell command. To run it, add --allow-pipes."))
-        return None
-    elif suffix := _CHANNEL_SUFFIX.fullmatch(name):
-        name, channel = suffix[1], suffix[2]
-    if not (path := find_file(name, lists.folder)).is_file():
-        lists.problems.append(row.error(f"there is no file '{name}' for '{row.key}'."))
-        return None
-    return path, channel_number(channel)
+        if not lists.reading.allow_pipes:
+            raise FusionkitError("this is a shell command. To run it, add --allow-pipes.")
+        return name[:-1], selection_of(words)
+    path, own = split_name(name, partial(find_file, folder=lists.folder))
+    if not os.path.isfile(path):
+        raise FusionkitError(f"there is no file '{path}' for '{row.key}'.")
+    return path, selection_of(words | own, [row.key, path.stem, path.name], turn_file)
 
 
 def _opened(source: Path | str) -> File | Command:

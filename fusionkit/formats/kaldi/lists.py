@@ -1,5 +1,6 @@
 """What the lists in a Kaldi data folder have in common."""
 
+import os
 from collections.abc import Callable, Container, Sequence
 from itertools import dropwhile
 from pathlib import Path
@@ -24,7 +25,7 @@ def find_file(name: str, folder: Path) -> Path:
     path = Path(name)
     for candidate in (path, Path(name.replace("\\", "/"))):
         for base in (folder, folder / "..", Path()):
-            if (base / candidate).is_file():
+            if os.path.isfile(base / candidate):
                 return base / candidate
     return path
 

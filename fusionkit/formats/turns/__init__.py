@@ -1,0 +1,1 @@
+"""Who speaks when: RTTM files, Praat TextGrids and Audacity label tracks."""

@@ -1,7 +1,5 @@
-import importlib.util
-import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import attrs
 import numpy as np
@@ -15,32 +13,47 @@ from fusionkit import (
     Recording,
     State,
     active_level,
-    file_digest,
     provides,
     setting,
     uses,
 )
-from fusionkit_plugins.dsp.kaldi_fbank import kaldi_fbank
+from fusionkit_plugins.dsp.kaldi_fbank import RATE
+from fusionkit_plugins.networks import places
+from fusionkit_plugins.networks.front_ends import chunk_features, frame_count
+from fusionkit_plugins.networks.identity import (
+    LEAST_COSINE,
+    Identity,
+    files_of,
+    holds_default,
+    identify,
+    is_default,
+    least_cosine,
+)
+from fusionkit_plugins.networks.sessions import CPU, Embedder, start
 
-DEFAULT_MODEL = "Wespeaker/wespeaker-voxceleb-resnet34-LM/voxceleb_resnet34_LM.onnx"
-_RATE = 16000
 _MIN_FRAMES = 30
-_HUB_NAME = re.compile(r"([\w-][\w.-]*/[\w-][\w.-]*)(?:/(.+))?")
 
 
 @attrs.frozen
 class Network(Extractor):
-    """A speaker embedding from a pretrained ONNX network. It needs the extra `neural`."""
+    """A speaker embedding from a pretrained ONNX network, by default CAM++.
+
+    With a `window` it also gives `windows`, an embedding for each, and their `spans`: the first
+    frame and the one after the last.
+    """
 
     name = "network"
-    gives = ("vector",)
+    gives = ("vector", "windows", "spans")
 
     model: str = setting(
-        DEFAULT_MODEL, "An .onnx file, or `owner/repository/file` on Hugging Face", names="file"
+        places.DEFAULT,
+        "An .onnx file, or `owner/repository@revision/file` on Hugging Face",
+        names="file",
     )
-    frontend: Literal["wespeaker", "3d-speaker"] = setting(
-        "wespeaker", "The toolkit whose filter bank the network was trained on"
+    frontend: Literal["auto", "wespeaker", "3d-speaker", "nemo", "waveform"] = setting(
+        "auto", "What the network was trained on; `auto` if its file says so, or is a known one"
     )
+    output: str = setting("", "The output that holds the embedding, if not the usual one")
     keep: Extractor | None = uses("none", "Which frames to embed; `none` for all", needs="time")
     chunk: float = setting(30.0, "Longer speech is embedded in parts, and averaged", minimum=2)
     noise_floor: float = setting(
@@ -48,129 +61,129 @@ class Network(Extractor):
         "Fixed noise this many dB below the speech fills empty bands, whatever the file's format",
         minimum=0,
     )
-    providers: tuple[str, ...] = setting(
-        ("CPUExecutionProvider",), "ONNX Runtime's, in order", local=True
+    window: float = setting(0.0, "Also embed windows of this many seconds; 0 for none", minimum=0)
+    hop: float = setting(0.75, "Seconds from one window to the next", minimum=0.05)
+    providers: tuple[str, ...] = setting(CPU, "ONNX Runtime's, in order", local=True)
+    threads: int = setting(
+        1, "Threads for one recording; 0 for every core", minimum=0, maximum=1024, local=True
     )
 
     def check(self) -> None:
-        _require("onnxruntime", "onnx")
-        if not Path(self.model).is_file():
-            _hub_name(self.model)
+        # Which file a label stands for is settled by the stored state, in `verify`.
+        if not places.is_label(self.model) and (path := places.at_hand(self.model)):
+            self._identity(path)
 
     def input_files(self) -> list[Path]:
-        return _files(Path(self.model)) if Path(self.model).is_file() else [Path(self.model)]
+        path = places.at_hand(self.model)
+        return files_of(path) if path else [Path(self.model)]
+
+    def portable_settings(self) -> dict[str, object]:
+        if not (path := Path(self.model)).is_file():
+            return {}
+        return {"model": places.labelled(path, self._identity(path).checksum)}
 
     def fit(self, context: Context) -> State:
-        return {"checksum": _checksum(locate(self.model))}
+        found = self._identity(path := places.locate(self.model))
+        if self.frontend != "auto":
+            self._check_front_end(path)
+        return {
+            "checksum": found.checksum,
+            "frontend": found.frontend,
+            "behaviour": found.behaviour,
+        }
 
     def verify(self, state: State) -> None:
-        # Models of format 1 know the graph's own file only.
-        if state["checksum"] not in (file_digest(path := locate(self.model)), _checksum(path)):
-            raise FusionkitError(
-                f"{self.model} is not the network that this system was trained with "
-                f"(SHA-256 {state['checksum']})."
-            )
+        self._trained_with(state)
 
     def open_session(self, state: State) -> State:
-        return {"session": _session(locate(self.model), self.providers)}
+        path, found = self._trained_with(state)
+        session = start(path, self.providers, self.threads)
+        return {"embedder": Embedder(session, found.frontend, found.output)}
 
     def extract(self, state: State, recording: Recording) -> State:
-        samples = recording.samples(_RATE)
-        noise = active_level(samples, _RATE) * 10 ** (-self.noise_floor / 20)
-        frames = filter_bank(samples, self.frontend, noise)
-        if self.keep:
-            # Kaldi's first window is centred on the second frame of the shared grid.
-            rows = recording.features(self.keep)["time"] - 1
-            frames = frames[rows[(rows >= 0) & (rows < len(frames))]]
-        if len(frames) < _MIN_FRAMES:
+        samples, embedder = recording.samples(RATE), state["embedder"]
+        rows = self._rows(recording, frame_count(samples))
+        if len(rows) < _MIN_FRAMES:
             return {}
-        session = state["session"]
-        name = session.get_inputs()[0].name
-        parts = np.array_split(frames, -(-len(frames) // int(self.chunk * FRAME_RATE)))
-        vectors = [session.run(None, {name: (part - part.mean(0))[None]})[0] for part in parts]
-        return {"vector": np.mean(vectors, axis=0).ravel()}
+        chunks = np.array_split(rows, -(-len(rows) // int(self.chunk * FRAME_RATE)))
+        noise = active_level(samples, RATE) * 10 ** (-self.noise_floor / 20)
+        inputs = chunk_features(samples, embedder.frontend, chunks, noise)
+        if not self.window:
+            return {"vector": np.mean([embedder.embed(frames) for frames in inputs], axis=0)}
+        found = []
+        for chunk, frames in zip(chunks, inputs, strict=True):
+            length = min(max(round(self.window * FRAME_RATE), _MIN_FRAMES), len(chunk))
+            count = 1 + int(np.ceil((len(chunk) - length) / (self.hop * FRAME_RATE)))
+            starts = np.linspace(0, len(chunk) - length, count).astype(int)
+            ends = np.c_[chunk[starts], chunk[starts + length - 1]]
+            found.append((*embedder.embed_windows(frames, starts, length), ends))
+        vectors, windows, spans = zip(*found, strict=True)
+        return {
+            "vector": np.mean(vectors, axis=0),
+            "windows": np.concatenate(windows),
+            "spans": _frame_numbers(recording, np.concatenate(spans) + 1) + np.array([0, 1]),
+        }
 
+    def _rows(self, recording: Recording, count: int) -> Array:
+        """Which of the `count` frames of the recording's own samples to embed."""
+        if not self.keep:
+            return np.arange(count)
+        time = recording.features(self.keep)["time"]
+        if self.keep.framewise and (mask := _mask(recording)) is not None:
+            time = np.searchsorted(mask, time)
+        # Kaldi's first window is centred on the second frame of the shared grid.
+        return np.unique(time[(time >= 1) & (time <= count)] - 1)
 
-def filter_bank(samples: Array, frontend: str, noise: float = 0.0) -> Array:
-    samples = samples + np.float32(noise) * np.random.default_rng(0).standard_normal(
-        len(samples), np.float32
-    )
-    if frontend == "wespeaker":
-        return kaldi_fbank(samples * np.float32(32768), "hamming")
-    return kaldi_fbank(samples, "povey")
+    def _check_front_end(self, path: Path) -> None:
+        """Refuses a named front end that the file contradicts."""
+        try:
+            known = identify(path, "auto", self.output).frontend
+        except FusionkitError:
+            return
+        if self.frontend != known:
+            raise FusionkitError(
+                f"{path} was trained on the front end '{known}', not '{self.frontend}'. "
+                "Leave `frontend` out."
+            )
 
+    def _identity(self, path: Path) -> Identity:
+        """Runs the file once. FUSIONKIT_NETWORK must not pass another off as the default."""
+        if self.model == places.DEFAULT and not holds_default(path):
+            raise FusionkitError(
+                f"{path} is not the default network, CAM++. To use another, "
+                f"unset {places.VARIABLE} and {places.ADVICE}."
+            )
+        return identify(path, self.frontend, self.output)
 
-def _require(*modules: str) -> None:
-    if missing := [name for name in modules if not importlib.util.find_spec(name)]:
+    def _trained_with(self, state: State) -> tuple[Path, Identity]:
+        """The file of the network that gave this state, in any export."""
+        behaviour, frontend = state.get("behaviour"), str(state.get("frontend", self.frontend))
+        if not places.is_label(self.model):
+            paths = [places.locate(self.model)]
+        elif not (paths := [*filter(None, (places.noted_place(self.model), places.local_copy()))]):
+            on_the_hub = behaviour is not None and is_default(behaviour)
+            paths = [places.locate(places.DEFAULT if on_the_hub else self.model)]
+        for path in paths:
+            found = identify(path, frontend, self.output)
+            # Earlier releases stored a checksum only, and the first one that of the graph alone.
+            if state["checksum"] in (found.checksum, found.checksum.partition("+")[0]):
+                return path, found
+            if behaviour is not None and least_cosine(behaviour, found.behaviour) >= LEAST_COSINE:
+                return path, found
         raise FusionkitError(
-            f"The network needs {missing[0]}. Install fusionkit with its extra `neural`: "
-            'in its checkout, `pip install ".[neural]"`.'
+            f"{path} is not the network that this system was trained with (SHA-256 "
+            f"{state['checksum']}). Find that one, and {places.ADVICE}."
         )
 
 
-def _hub_name(model: str) -> tuple[str, str | None]:
-    """The repository and the file, for a `model` that is no local file."""
-    hub = _HUB_NAME.fullmatch(model)
-    if not hub or hub[1].endswith(".onnx") or Path(model.partition("/")[0]).exists():
-        raise FusionkitError(
-            f"There is no network file {model}. "
-            "Give its place with --set extractors.NAME.model=PATH."
-        )
-    _require("huggingface_hub")
-    return hub[1], hub[2]
+def _mask(recording: Recording) -> Array | None:
+    """For a masked recording, the whole one's frames that its samples hold, end to end."""
+    frames = getattr(recording.audio, "frames", None)
+    return None if frames is None else np.unique(frames)
 
 
-def locate(model: str) -> Path:
-    """The local file, downloaded first if `model` names one on Hugging Face."""
-    if Path(model).is_file():
-        return Path(model)
-    repository, file = _hub_name(model)
-    import huggingface_hub
-
-    try:
-        if not file and DEFAULT_MODEL.startswith(f"{repository}/"):
-            file = DEFAULT_MODEL.removeprefix(f"{repository}/")
-        if not file:
-            files = [f for f in huggingface_hub.list_repo_files(repository) if f.endswith(".onnx")]
-            if len(files) != 1:
-                raise FusionkitError(f"Name the file, as {repository}/FILE. It has: {files}.")
-            file = files[0]
-        cached = huggingface_hub.try_to_load_from_cache(repository, file)
-        return Path(
-            cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(repository, file)
-        )
-    except FusionkitError:
-        raise
-    except Exception as error:  # The hub's client raises several unrelated types.
-        raise FusionkitError(
-            f"Cannot download {model} from Hugging Face ({type(error).__name__}). Download it "
-            "yourself, and give its place with --set extractors.NAME.model=PATH."
-        ) from error
-
-
-def _files(graph: Path) -> list[Path]:
-    """The graph's file, and any others that hold its weights."""
-    import onnx
-
-    tensors = onnx.load(graph, load_external_data=False).graph.initializer
-    names = {e.value for tensor in tensors for e in tensor.external_data if e.key == "location"}
-    return [graph, *(graph.parent / name for name in sorted(names))]
-
-
-def _checksum(graph: Path) -> str:
-    return "+".join(map(file_digest, _files(graph)))
-
-
-def _session(graph: Path, providers: tuple[str, ...]) -> Any:
-    import onnxruntime
-
-    if absent := set(providers) - set(onnxruntime.get_available_providers()):
-        raise FusionkitError(f"This ONNX Runtime lacks the provider {', '.join(sorted(absent))}.")
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    # Every recording has another length, so planning memory for one only costs time.
-    options.enable_mem_pattern = False
-    return onnxruntime.InferenceSession(graph, options, list(providers))
+def _frame_numbers(recording: Recording, positions: Array) -> Array:
+    return positions if (mask := _mask(recording)) is None else mask[positions]
 
 
 fusionkit_components = provides(Network)

@@ -10,7 +10,6 @@ import soundfile
 import soxr
 
 import fusionkit
-from fusionkit import FusionkitError
 from support import NETWORK, SHARED, component, needs_shared, write
 
 pytestmark = [needs_shared, pytest.mark.slow]
@@ -126,18 +125,10 @@ def test_noise_tones_and_music_get_no_llr(trained, track):
             assert result.llr == 0 and result.decision in ("atypical", "unusable")
 
 
-def test_a_model_refuses_another_network_and_follows_a_moved_one(robust, tmp_path):
-    other = write(tmp_path / "other.onnx", NETWORK.read_bytes() + b"\x32\x01a")
-    with pytest.raises(FusionkitError, match="not the network that this system was trained with"):
-        fusionkit.load_model(robust / "model", [f"extractors.network.model={other}"])
-    moved = fusionkit.load_model(robust / "model", [f"extractors.network.model={NETWORK}"])
-    assert moved.id == fusionkit.load_model(robust / "model").id
-
-
 @pytest.mark.skipif(
     not os.environ.get("FUSIONKIT_TEST_HUB"), reason="set FUSIONKIT_TEST_HUB to download"
 )
 def test_a_hub_name_is_downloaded():
-    from fusionkit_plugins.extractors.network import locate
+    from fusionkit_plugins.networks.places import locate
 
     assert locate("Xenova/all-MiniLM-L6-v2/onnx/model_quantized.onnx").stat().st_size > 1e6

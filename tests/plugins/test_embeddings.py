@@ -4,7 +4,7 @@ from scipy.stats import multivariate_normal
 
 from fusionkit import Recording, score_with
 from fusionkit.testing import example_recording
-from fusionkit_plugins.extractors.network import filter_bank
+from fusionkit_plugins.networks.front_ends import features
 from support import component, fitted
 
 NUISANCE = np.array([3.0, 2.0, 0.3, 0.3, 0.3, 0.3])
@@ -80,7 +80,7 @@ def test_back_ends_equal_their_definitions(speakers):
 )
 def test_front_ends_equal_kaldis_definition_across_blocks(frontend, gain, window):
     samples = np.random.default_rng(0).normal(0, 0.05, 16000 * 31).astype(np.float32)
-    found = filter_bank(samples, frontend)
+    found = features(samples, frontend)
     mels, edges = (
         1127 * np.log1p(np.arange(257) * 31.25 / 700),
         np.linspace(*1127 * np.log1p(np.array([20, 8000]) / 700), 82),

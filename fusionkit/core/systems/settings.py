@@ -85,7 +85,7 @@ def as_table(
             return [plain(item) for item in value]
         return NONE if value is None else value
 
-    table = {"use": settings.name} if isinstance(settings, Component) else {}
+    table: dict[str, Any] = {"use": settings.name} if isinstance(settings, Component) else {}
     fields = attrs.fields(type(settings))
     table |= {
         field.name: plain(value)

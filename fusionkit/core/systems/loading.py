@@ -8,10 +8,11 @@ from typing import Any
 import attrs
 
 from fusionkit.core.errors import FusionkitError, raise_all, suggest
+from fusionkit.core.interfaces import Extractor
 from fusionkit.core.registry import Registry
 from fusionkit.core.systems.builder import Builder
 from fusionkit.core.systems.settings import NONE
-from fusionkit.core.systems.system import GROUPS, SCHEMA, STAGES, Decision, System
+from fusionkit.core.systems.system import DIARISATION, GROUPS, SCHEMA, STAGES, Decision, System
 from fusionkit.core.systems.toml_file import TomlFile
 
 RESERVED_COLUMNS = ("model", "test", "llr", "decision", "reason", "route", "fused")
@@ -46,7 +47,7 @@ def _copied(tables: Mapping[str, Any]) -> dict[str, Any]:
 
 def _assemble(tables: dict[str, Any], builder: Builder) -> System:
     problems = builder.problems
-    keys = ("schema", "seed", "decision", *GROUPS, *STAGES)
+    keys = ("schema", "seed", "decision", DIARISATION, *GROUPS, *STAGES)
     for key in tables:
         if key not in keys:
             problems.append(((key,), f"unknown key '{key}'. {suggest(key, keys)}"))
@@ -71,9 +72,22 @@ def _assemble(tables: dict[str, Any], builder: Builder) -> System:
                 parts[group][name] = built
     for stage, (wanted, default) in STAGES.items():
         parts[stage] = builder.attempt(wanted, tables.get(stage, default), (stage,))
+    parts[DIARISATION] = _diariser(tables.get(DIARISATION, NONE), builder)
     decision = builder.attempt(Decision, tables.get("decision", {}), ("decision",))
     system = System(**parts, decision=decision, seed=seed)
     # Without classifiers the system fuses score files, and a table brings the attributes.
     if "classifiers" in tables and len(system.quality) == len(tables.get("quality", {})):
         problems.extend(system.unknown_attributes(system.attributes))
     return system
+
+
+def _diariser(spec: Any, builder: Builder) -> Extractor | None:
+    if isinstance(spec, Mapping) and spec.get("use") == NONE:
+        return None
+    found: Extractor | None = builder.attempt(Extractor | None, spec, (DIARISATION,))
+    if found and not {"time", "voice"} <= set(found.gives):
+        extractors = builder.registry.of_kind("extractor").items()
+        able = [name for name, cls in extractors if "voice" in getattr(cls, "gives", ())]
+        message = f"needs an extractor of 'time' and 'voice', unlike '{found.name}'."
+        builder.problems.append(((DIARISATION,), f"{message} {suggest('', able)}"))
+    return found

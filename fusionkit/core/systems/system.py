@@ -23,6 +23,7 @@ from fusionkit.core.systems.settings import NONE, Place, as_table
 from fusionkit.core.trials import AUDIO_ATTRIBUTES, ENROLMENT, matching
 
 SCHEMA = 1
+DIARISATION = "diarisation"
 GROUPS = {
     "extractors": Extractor,
     "degradations": Degradation,
@@ -58,7 +59,11 @@ class Decision:
 
 @attrs.frozen(kw_only=True)
 class System:
-    """Components wired together, not yet trained. `file` is where it was read from."""
+    """Components wired together, not yet trained. `file` is where it was read from.
+
+    `diarisation` is an extractor of `time`, the frames that hold speech, and `voice`, a number for
+    each. Without it, every recording is taken to hold one voice.
+    """
 
     extractors: Mapping[str, Extractor]
     degradations: Mapping[str, Degradation]
@@ -71,6 +76,7 @@ class System:
     rejectors: Mapping[str, Rejector]
     decision: Decision
     seed: int
+    diarisation: Extractor | None = None
     file: Path | None = attrs.field(default=None, eq=False, repr=False)
 
     @property
@@ -88,7 +94,8 @@ class System:
     def scorers(self) -> dict[str, Component]:
         """The sections that read recordings, by dotted path."""
         groups = ("classifiers", "quality")
-        return {f"{g}.{name}": part for g in groups for name, part in getattr(self, g).items()}
+        named = {f"{g}.{name}": part for g in groups for name, part in getattr(self, g).items()}
+        return named | ({DIARISATION: self.diarisation} if self.diarisation else {})
 
     @property
     def fusion(self) -> dict[str, Component]:
@@ -132,6 +139,8 @@ class System:
         for group in GROUPS:
             if members := getattr(self, group):
                 tables[group] = {n: as_table(part, named, portable) for n, part in members.items()}
+        if self.diarisation:
+            tables[DIARISATION] = as_table(self.diarisation, named, portable)
         for stage in (*STAGES, "decision"):
             part = getattr(self, stage)
             tables[stage] = as_table(part, named, portable) if part else {"use": NONE}

@@ -55,12 +55,21 @@ class Fusion:
         return bounds.llr_range(self.states["bounds"]) if bounds else (-np.inf, np.inf)
 
     def apply(
-        self, trials: Trials, decision: Decision | None = None, *, explain: bool = False
+        self,
+        trials: Trials,
+        decision: Decision | None = None,
+        *,
+        explain: bool = False,
+        llr: Array | None = None,
     ) -> TrialResults:
-        """The answers to these trials. No plugin sees their labels or speakers."""
+        """The answers to these trials. No plugin sees their labels or speakers.
+
+        With `llr`, the decisions are made on those values in place of the fused ones.
+        """
         blind = attrs.evolve(
             trials,
             labels=None,
+            llr=llr,
             threshold=(decision or self.system.decision).threshold,
             models=attrs.evolve(trials.models, speakers=None),
             tests=attrs.evolve(trials.tests, speakers=None),
@@ -75,11 +84,13 @@ class Fusion:
     def _answers(
         self, trials: Trials, explain: bool
     ) -> tuple[Array, Array, Array, Array, Array, Array | None]:
+        given, trials = trials.llr, attrs.evolve(trials, llr=None)
         fused = fuse_routes(self.system, self.states, trials, explain=explain)
         llr = unbounded = fused.llr
         for path, fuser in _stages(self.system):
             llr = fuse_with(fuser, self.states[path], trials.with_score(llr))
             unbounded = unbounded if path == "bounds" else llr
+        llr = llr if given is None else given
         decisions = np.array(["nontarget", "target"], object)[(llr >= trials.threshold).astype(int)]
         reasons, void = np.full(len(trials), "", object), np.zeros(len(trials), bool)
         rejections = self._rejections(attrs.evolve(trials, llr=llr), fused.has_evidence)

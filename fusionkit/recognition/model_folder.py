@@ -105,12 +105,8 @@ def load_model(
     try:
         manifest = _manifest(folder)
         system = load_system(manifest["system"], overrides, registry)
-        if overrides and _learned(system) != _learned(
-            load_system(manifest["system"], (), registry)
-        ):
-            raise FusionkitError(
-                "On a trained model, --set can change only `decision`, paths and providers."
-            )
+        if overrides:
+            _check_overrides(system, load_system(manifest["system"], (), registry))
         states = _arrays(folder, manifest["arrays"])
         if manifest["format_version"] == 1:
             from_format_1(manifest, states)
@@ -155,8 +151,15 @@ def _arrays(folder: Path, checksums: dict[str, str]) -> dict[str, State]:
     return {path: states[checksum] for path, checksum in checksums.items()}
 
 
-def _learned(system: System) -> list[object]:
-    return learned_settings(system.scorers | system.fusion)
+def _check_overrides(system: System, stored: System) -> None:
+    # Nothing else is trained on what diarisation finds, so it may be switched off.
+    stored = stored if system.diarisation else attrs.evolve(stored, diarisation=None)
+    first, second = (learned_settings(own.scorers | own.fusion) for own in (system, stored))
+    if first != second:
+        raise FusionkitError(
+            "On a trained model, --set can change only `decision`, paths and providers, "
+            "or give `diarisation.use=none`."
+        )
 
 
 def _assembled(

@@ -6,6 +6,7 @@ from fusionkit.core.systems.system import Decision, System
 from fusionkit.evaluation.metrics import Metrics, compute_metrics
 from fusionkit.evaluation.summary import Evaluation, summarise
 from fusionkit.formats.audio.sources import recording_of
+from fusionkit.formats.case_file import Case
 from fusionkit.formats.data import Corpus, Data
 from fusionkit.formats.kaldi.corpus import read_corpus
 from fusionkit.formats.kaldi.data_folder import read_data
@@ -39,6 +40,7 @@ from fusionkit.workflows.train import train
 
 __all__ = [
     "Cache",
+    "Case",
     "Comparison",
     "Corpus",
     "Data",

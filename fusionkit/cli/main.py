@@ -11,11 +11,18 @@ import typer
 from fusionkit import __version__
 from fusionkit.cli import compare, recordings, scores, speakers, systems, tools
 from fusionkit.cli.options import say
+from fusionkit.cli.usage import use_plain_help
 from fusionkit.core.errors import FusionkitError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 for group in (compare, speakers, recordings, systems, scores, tools):
     app.add_typer(group.app)
+use_plain_help(app)
 
 
 def _print_version(wanted: bool) -> None:

@@ -92,6 +92,13 @@ class Meaning(NamedTuple):
     technical: bool = False
 
 
+# The attributes that every system has.
+AUDIO_MEANINGS = {
+    "audio.seconds": Meaning("Sound", "s", "The time within 25 dB of the loudest moments."),
+    "audio.recordings": Meaning("Recordings", "", "How many usable recordings there are."),
+}
+
+
 @attrs.frozen
 class QualityEstimator(Learner):
     """Named attributes of one recording, such as its SNR.

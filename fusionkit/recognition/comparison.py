@@ -21,6 +21,8 @@ class Comparison:
 
     `reason` says why there is no decision, and `notes` what else the user should know.
     `contributions` sum to `llr`: one for each classifier, the rest as `offset and calibration`.
+    `interval` is roughly where 95% of LLRs would lie had other speakers calibrated the model. It is
+    None for a refused trial, and for a model that holds no such estimate.
     """
 
     llr: float
@@ -31,6 +33,7 @@ class Comparison:
     contributions: Mapping[str, float]
     quality: Mapping[str, Mapping[str, float | None]]
     notes: Sequence[str] = ()
+    interval: tuple[float, float] | None = None
 
     @classmethod
     def of(cls, results: TrialResults, notes: Sequence[str] = ()) -> "Comparison":

@@ -17,6 +17,7 @@ from fusionkit.recognition.model_folder import as_model
 from fusionkit.recognition.pipeline import Enrolment, Pipeline
 from fusionkit.recognition.results import TrialResults
 from fusionkit.recognition.trial_scoring import score_data, score_speakers
+from fusionkit.recognition.validation import llr_interval
 from fusionkit.runtime.engine import Engine
 from fusionkit.runtime.feature_store import FeatureStore
 from fusionkit.runtime.threads import one_thread
@@ -85,7 +86,9 @@ class Recognizer:
         notes += [f"The questioned audio: {note}." for note in measured.notes]
         if measured.checksum in speaker.checksums:
             notes.append("Both sides hold the same audio, so this says nothing about two voices.")
-        return Comparison.of(results, notes)
+        found, bounds = Comparison.of(results, notes), self.model.fusion.llr_range
+        interval = llr_interval(self.model.validation, found.llr, found.quality, bounds)
+        return attrs.evolve(found, interval=interval)
 
     def identify(
         self, speakers: Mapping[str, Enrolment], audio: AudioInput, decision: Decision | None = None

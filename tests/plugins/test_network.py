@@ -9,6 +9,7 @@ import sys
 import threading
 import tracemalloc
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import attrs
 import kaldi_native_fbank as knf
@@ -20,12 +21,15 @@ from onnx import numpy_helper
 
 import fusionkit
 from fusionkit import FusionkitError
+from fusionkit.core.state import as_state
 from fusionkit.runtime.feature_store import FeatureStore
 from fusionkit_plugins.extractors.energy_vad import EnergyVad
 from fusionkit_plugins.extractors.network import Network
 from fusionkit_plugins.networks import places
 from fusionkit_plugins.networks.front_ends import chunk_features, features
-from support import NETWORK, needs_shared
+from fusionkit_plugins.networks.pooling import CutEmbedder
+from fusionkit_plugins.networks.sessions import start
+from support import NETWORK, SHARED, needs_shared
 
 POOLED = """
     hidden = Conv <pads = [1, 1]> (bands, first)
@@ -50,7 +54,7 @@ def graph(path, kind=KALDI, seed=0, body=POOLED, **metadata):
     """Writes a small network with random weights."""
     text = f'<ir_version: 8, opset_import: ["": 14]> g {kind[0]} {{ {kind[1]} {body} }}'
     model, rng = onnx.parser.parse_model(text), np.random.default_rng(seed)
-    shapes = {"first": (64, 80, 3), "second": (96, 64, 1), "last": (96, 24)}
+    shapes = {"first": (128, 80, 3), "second": (96, 128, 1), "last": (96, 24)}
     for name, shape in (shapes | {"filters": (80, 1, 160)}).items():
         weights = rng.normal(0, 0.1, shape).astype(np.float32)
         model.graph.initializer.append(numpy_helper.from_array(weights, name))
@@ -315,6 +319,96 @@ def test_a_masked_recording_embeds_the_frames_that_are_kept_within_it(small):
     only = bound(plain, bursts(10)).masked(np.intersect1d(speech, mask)).features(plain)
     assert cosine(found["vector"], only["vector"]) > 0.999
     assert np.isin(found["spans"] - [0, 1], np.intersect1d(speech, mask)).all()
+
+
+def test_windows_from_one_pass_equal_those_embedded_alone(small):
+    extractor = network(small, window=1.0, hop=0.5, chunk=4)
+    found = (recording := bound(extractor, bursts(7))).features(extractor)
+    assert isinstance(recording.store.session(extractor)["embedder"], CutEmbedder)
+    whole = extracted(attrs.evolve(extractor, window=0), bursts(7))
+    assert whole.keys() == {"vector"} and found["vector"] == pytest.approx(
+        whole["vector"], abs=1e-4
+    )
+    starts, ends = found["spans"].T
+    assert (ends - starts == 100).all() and (starts[0], ends[-1]) == (1, 699)
+    assert (np.diff(starts) > 0).all() and (starts[1:] <= ends[:-1]).all()
+    # The oracle has the chunk's mean taken off, as the one pass has.
+    bands = next(chunk_features(recording.samples(16000), "3d-speaker", [np.arange(349)], 1.6e-4))
+    session, bands = start(small), bands - bands.mean(0)
+    alone = [
+        session.run(None, {"x": bands[None, a - 1 : b - 1]})[0][0] for a, b in found["spans"][:6]
+    ]
+    likeness = cosine(np.array(alone)[:, None], found["windows"][None, :6])
+    assert likeness.diagonal().min() > 0.999 and likeness.min() < 0.95
+
+
+def test_a_graph_that_cannot_be_cut_is_run_on_each_window(tmp_path):
+    body = POOLED.replace("vector =", "v =") + "one = Div(logits, logits) vector = Mul(v, one)"
+    extractor = network(graph(tmp_path / "n.onnx", NEMO, body=body), frontend="nemo", window=1.0)
+    extractor = attrs.evolve(extractor, noise_floor=300)
+    found = (recording := bound(extractor, bursts(3))).features(extractor)
+    embedder, bands = (
+        recording.store.session(extractor)["embedder"],
+        features(recording.samples(16000), "nemo"),
+    )
+    alone = [embedder.embed(bands[first - 1 : end - 1]) for first, end in found["spans"]]
+    assert len(alone) == 4 and found["windows"] == pytest.approx(np.array(alone), abs=1e-3)
+
+
+def test_a_cap_embeds_that_many_seconds_from_all_over_the_speech(small):
+    extractor = network(small, longest=6, window=2.0, hop=2.0)
+    assert (extracted(extractor, bursts(30))["spans"] // 100).tolist() == [
+        [4, 6],
+        [14, 16],
+        [23, 25],
+    ]
+    short = [extracted(network(small, longest=cap), bursts(5))["vector"] for cap in (0, 6)]
+    assert np.array_equal(*short)
+
+
+def fitted(extractor, sounds):
+    background = [fusionkit.recording_of(sound) for sound in sounds]
+    context = SimpleNamespace(background=background, rng=np.random.default_rng(0))
+    context.map = lambda work, items, chunk: map(work, items)
+    return as_state(extractor.fit(context))
+
+
+def test_ranges_quantise_any_export_alike_and_only_once(small, tmp_path, caplog):
+    extractor, samples = network(small, precision="int8"), bursts(4, 9)
+    state = fitted(extractor, [(bursts(3, n), 16000) for n in range(6)] + [(np.zeros(9), 16000)])
+    found = extracted(extractor, samples, state)["vector"]
+    assert 0.999 < cosine(found, extracted(network(small), samples)["vector"]) < 1 - 1e-6
+    other = attrs.evolve(extractor, model=str(exported_again(small, tmp_path / "again.onnx")))
+    assert extracted(other, samples, state)["vector"] == pytest.approx(found, abs=1e-5)
+    with caplog.at_level("INFO", "fusionkit"):
+        assert np.array_equal(extracted(extractor, samples, state)["vector"], found)
+        assert not caplog.text
+        for stored in (tmp_path / "cache" / "networks").glob("*.npz"):
+            stored.write_bytes(stored.read_bytes()[:5000])
+        assert np.array_equal(extracted(extractor, samples, state)["vector"], found)
+        assert "Preparing the network" in caplog.text
+
+
+@pytest.mark.parametrize(("key", "why"), [("high", "change too much"), ("signatures", "no layers")])
+def test_ranges_that_do_not_suit_leave_the_network_in_float(small, caplog, key, why):
+    state = fitted(extractor := network(small, precision="int8"), [(bursts(3), 16000)])
+    state["ranges"][key] = state["ranges"][key] * 300
+    found = extracted(extractor, bursts(2), state)["vector"]
+    assert why in caplog.text
+    assert np.array_equal(found, extracted(network(small), bursts(2))["vector"])
+
+
+@pytest.mark.slow
+@needs_shared
+def test_cam_plus_plus_in_integers_stays_close_on_speech(tmp_path, caplog):
+    files = sorted((SHARED / "domains" / "accented" / "adapt" / "audio").iterdir())
+    fast = network(NETWORK, precision="int8", window=1.5)
+    state = fitted(fast, files[::12])
+    fast = attrs.evolve(fast, model=str(exported_again(NETWORK, tmp_path / "again.onnx")))
+    samples = np.concatenate([fusionkit.recording_of(file).samples(16000) for file in files[1:3]])
+    found, exact = extracted(fast, samples, state), extracted(network(NETWORK, window=1.5), samples)
+    assert 0.99 < cosine(found["vector"], exact["vector"]) < 0.9999 and "float" not in caplog.text
+    assert cosine(found["windows"], exact["windows"]).min() > 0.97
 
 
 class Hub(BaseHTTPRequestHandler):

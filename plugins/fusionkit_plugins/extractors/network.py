@@ -1,3 +1,5 @@
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +16,7 @@ from fusionkit import (
     State,
     active_level,
     provides,
+    resample,
     setting,
     uses,
 )
@@ -29,9 +32,12 @@ from fusionkit_plugins.networks.identity import (
     is_default,
     least_cosine,
 )
-from fusionkit_plugins.networks.sessions import CPU, Embedder, start
+from fusionkit_plugins.networks.preparing import measured_ranges, open_network
+from fusionkit_plugins.networks.sessions import CPU
 
 _MIN_FRAMES = 30
+_PIECE_FRAMES = 200
+_CLIPS, _CLIP_FRAMES = 48, 300
 
 
 @attrs.frozen
@@ -61,6 +67,12 @@ class Network(Extractor):
         "Fixed noise this many dB below the speech fills empty bands, whatever the file's format",
         minimum=0,
     )
+    longest: float = setting(
+        0.0, "Embed at most this many seconds, spread over the speech; 0 for all", minimum=0
+    )
+    precision: Literal["float", "int8"] = setting(
+        "float", "`int8` is over twice as fast on a CPU, and changes the embeddings a little"
+    )
     window: float = setting(0.0, "Also embed windows of this many seconds; 0 for none", minimum=0)
     hop: float = setting(0.75, "Seconds from one window to the next", minimum=0.05)
     providers: tuple[str, ...] = setting(CPU, "ONNX Runtime's, in order", local=True)
@@ -86,23 +98,31 @@ class Network(Extractor):
         found = self._identity(path := places.locate(self.model))
         if self.frontend != "auto":
             self._check_front_end(path)
-        return {
+        state = {
             "checksum": found.checksum,
             "frontend": found.frontend,
             "behaviour": found.behaviour,
         }
+        if self.precision == "float":
+            return state
+        chosen = context.rng.permutation(len(context.background))[:_CLIPS]
+        numbered = [*enumerate(context.background[index] for index in chosen)]
+        clips = context.map(partial(self._clip, found.frontend), numbered, _CLIPS)
+        if not (usable := [clip for clip in clips if len(clip)]):
+            raise FusionkitError("The precision `int8` needs background speech, for its ranges.")
+        return state | {"ranges": measured_ranges(path, found, usable)}
 
     def verify(self, state: State) -> None:
         self._trained_with(state)
 
     def open_session(self, state: State) -> State:
         path, found = self._trained_with(state)
-        session = start(path, self.providers, self.threads)
-        return {"embedder": Embedder(session, found.frontend, found.output)}
+        form = state.get("ranges"), self.window > 0
+        return {"embedder": open_network(path, found, *form, self.providers, self.threads)}
 
     def extract(self, state: State, recording: Recording) -> State:
         samples, embedder = recording.samples(RATE), state["embedder"]
-        rows = self._rows(recording, frame_count(samples))
+        rows = self._thinned(self._rows(recording, frame_count(samples)))
         if len(rows) < _MIN_FRAMES:
             return {}
         chunks = np.array_split(rows, -(-len(rows) // int(self.chunk * FRAME_RATE)))
@@ -133,6 +153,29 @@ class Network(Extractor):
             time = np.searchsorted(mask, time)
         # Kaldi's first window is centred on the second frame of the shared grid.
         return np.unique(time[(time >= 1) & (time <= count)] - 1)
+
+    def _thinned(self, rows: Array) -> Array:
+        """At most `longest` seconds of the rows, in pieces that are evenly spread."""
+        most = max(round(self.longest * FRAME_RATE), _MIN_FRAMES)
+        if not self.longest or len(rows) <= most:
+            return rows
+        count = -(-most // _PIECE_FRAMES)
+        return np.concatenate(
+            [_middle(part, most // count) for part in np.array_split(rows, count)]
+        )
+
+    def _clip(self, frontend: str, numbered: tuple[int, Recording]) -> Array:
+        """Some features to measure ranges on: as they are, narrowband or noisy, in turn."""
+        number, recording = numbered
+        with suppress(FusionkitError):
+            samples = _middle(recording.samples(RATE), _CLIP_FRAMES * RATE // FRAME_RATE)
+            if number % 3 == 1:
+                samples = resample(resample(samples, RATE, 8000), 8000, RATE)
+            decibels = 20 if number % 3 == 2 else self.noise_floor
+            noise = active_level(samples, RATE) * 10 ** (-decibels / 20)
+            if len(rows := np.arange(frame_count(samples))) >= _MIN_FRAMES:
+                return next(chunk_features(samples, frontend, [rows], noise))
+        return np.empty(0)
 
     def _check_front_end(self, path: Path) -> None:
         """Refuses a named front end that the file contradicts."""
@@ -174,6 +217,10 @@ class Network(Extractor):
             f"{path} is not the network that this system was trained with (SHA-256 "
             f"{state['checksum']}). Find that one, and {places.ADVICE}."
         )
+
+
+def _middle(values: Array, count: int) -> Array:
+    return values[max(len(values) - count, 0) // 2 :][:count]
 
 
 def _mask(recording: Recording) -> Array | None:

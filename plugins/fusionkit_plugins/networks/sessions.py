@@ -17,8 +17,16 @@ class UnfitError(FusionkitError):
     """A network that loads, but gives no embedding from its front end."""
 
 
-def start(graph: Path | bytes, providers: tuple[str, ...] = CPU, threads: int = 1) -> Any:
-    """An ONNX Runtime session on exactly these providers."""
+def start(
+    graph: Path | bytes,
+    providers: tuple[str, ...] = CPU,
+    threads: int = 1,
+    folded_to: Path | None = None,
+) -> Any:
+    """An ONNX Runtime session on exactly these providers.
+
+    `folded_to` receives the graph after the optimisations that hold on any machine.
+    """
     import onnxruntime
 
     if absent := set(providers) - set(onnxruntime.get_available_providers()):
@@ -28,6 +36,9 @@ def start(graph: Path | bytes, providers: tuple[str, ...] = CPU, threads: int = 
     # Every recording has another length, so planning memory for one only costs time.
     options.enable_mem_pattern = False
     options.log_severity_level = 4
+    if folded_to:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = str(folded_to)
     try:
         session = onnxruntime.InferenceSession(graph, options, list(providers), enable_fallback=0)
     except Exception as error:  # ONNX Runtime's errors have no common base.

@@ -1,23 +1,79 @@
 """Commands that work on score files."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 from fusionkit.cli import options as o
 
+if TYPE_CHECKING:
+    from fusionkit import ScoreOptions
+
 app = typer.Typer()
 fuse = typer.Typer(help="Fuse and calibrate score files.", no_args_is_help=True)
 PANEL = "Work with anyone's scores"
 app.add_typer(fuse, name="fuse", rich_help_panel=PANEL)
 
+ScoreFiles = Annotated[
+    list[str], Argument(help="Score files, in any usual layout. NAME=FILE names a system.")
+]
+Key = Annotated[Path | None, Option(help="Which trials are targets, if the scores do not say.")]
+Nontargets = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="The non-targets' scores; the score file then holds the targets'."),
+]
+Utt2spk = Annotated[
+    Path | None, Option("--utt2spk", metavar="FILE", help="Each recording's speaker.")
+]
+Quality = Annotated[
+    Path | None, Option(metavar="TABLE", help="Quality values, by recording or trial.")
+]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        help="The layout, as score,model,test or model=NAME,test=NAME,score=NAME; once or per file."
+    ),
+]
+KeyColumns = Annotated[str | None, Option(help="The key's layout, as label,model,test.")]
+FailureCodes = Annotated[
+    list[str] | None,
+    Option("--failure-code", metavar="[NAME=]VALUE", help="A score that means there is none."),
+]
+Scales = Annotated[
+    list[str] | None,
+    Option(
+        "--scale",
+        metavar="[NAME=]SCALE",
+        help="What the scores are, if no header says: ln, log10, log2, lr, distance or similarity.",
+    ),
+]
+
+
+def _options(
+    columns: Columns,
+    key_columns: KeyColumns,
+    codes: FailureCodes,
+    scales: Scales,
+    nontargets: Nontargets = None,
+) -> "ScoreOptions":
+    from fusionkit.formats.scores.joining import ScoreOptions
+
+    return ScoreOptions(
+        columns=columns or (),
+        key_columns=key_columns,
+        failure_codes=codes or (),
+        scales=scales or (),
+        nontargets=nontargets,
+    )
+
 
 @app.command(rich_help_panel=PANEL)
 def evaluate(
-    scores: o.ScoreFiles,
-    key: o.Key = None,
+    scores: ScoreFiles,
+    key: Key = None,
+    nontargets: Nontargets = None,
     conditions: Annotated[
         Path | None, Option(metavar="TABLE", help="Conditions, by recording or trial.")
     ] = None,
@@ -26,7 +82,9 @@ def evaluate(
     ] = None,
     report: o.Report = None,
     plots: Annotated[Path | None, Option(metavar="DIR", help="Save each plot here.")] = None,
-    plot_format: Annotated[Literal["svg", "png"], Option(help="The saved plots' format.")] = "svg",
+    plot_format: Annotated[
+        Literal["svg", "png", "pdf"], Option(help="The saved plots' format.")
+    ] = "svg",
     prior: Annotated[
         list[float] | None, Option(help="A prior for the DCF; by default 0.01 and 0.05.")
     ] = None,
@@ -35,10 +93,11 @@ def evaluate(
     bootstrap: Annotated[
         int | None, Option(min=0, metavar="N", help="Resamplings for intervals; 0 for none.")
     ] = None,
-    utt2spk: o.Utt2spk = None,
-    columns: o.Columns = None,
-    key_columns: o.KeyColumns = None,
-    failure_code: o.FailureCodes = None,
+    utt2spk: Utt2spk = None,
+    columns: Columns = None,
+    key_columns: KeyColumns = None,
+    scale: Scales = None,
+    failure_code: FailureCodes = None,
     as_json: o.Json = False,
 ) -> None:
     """Give EER, Cllr and detection costs for score files."""
@@ -50,7 +109,7 @@ def evaluate(
     result = evaluate(
         scores,
         key,
-        options=o.score_options(columns, key_columns, failure_code),
+        options=_options(columns, key_columns, failure_code, scale, nontargets),
         conditions=conditions,
         by=by,
         utt2spk=utt2spk,
@@ -69,17 +128,19 @@ def evaluate(
 
 @fuse.command()
 def train(
-    scores: o.ScoreFiles,
+    scores: ScoreFiles,
     out: Annotated[Path, Option(metavar="FUSION", help="The fusion's folder.")],
-    key: o.Key = None,
-    quality: o.Quality = None,
+    key: Key = None,
+    nontargets: Nontargets = None,
+    quality: Quality = None,
     system: Annotated[
         str | None, Option(help="A system file with the router, fuser and rejectors.")
     ] = None,
-    utt2spk: o.Utt2spk = None,
-    columns: o.Columns = None,
-    key_columns: o.KeyColumns = None,
-    failure_code: o.FailureCodes = None,
+    utt2spk: Utt2spk = None,
+    columns: Columns = None,
+    key_columns: KeyColumns = None,
+    scale: Scales = None,
+    failure_code: FailureCodes = None,
     overrides: o.Set = None,
     plugin: o.Plugin = None,
     as_json: o.Json = False,
@@ -92,7 +153,7 @@ def train(
     chosen = None
     if system or overrides:
         chosen = load_system(system or DEFAULT_SYSTEM, overrides or (), Registry(plugin or ()))
-    options = o.score_options(columns, key_columns, failure_code)
+    options = _options(columns, key_columns, failure_code, scale, nontargets)
     result = train_fusion(
         scores, key, out, quality=quality, system=chosen, utt2spk=utt2spk, options=options
     )
@@ -110,20 +171,24 @@ def train(
 @fuse.command()
 def apply(
     fusion: Annotated[Path, Argument(help="A folder that `fuse train` wrote.")],
-    scores: o.ScoreFiles,
+    scores: ScoreFiles,
     out: Annotated[
         Path, Option(metavar="fused.tsv", help="The file to write; .csv for spreadsheets.")
     ],
-    quality: o.Quality = None,
+    quality: Quality = None,
     trials: Annotated[
         Path | None, Option(help="A list or key that gives the trials and their order.")
     ] = None,
     form: Annotated[
         Literal["tsv", "kaldi", "nist"], Option("--format", help="The output's form.")
     ] = "tsv",
-    columns: o.Columns = None,
-    key_columns: o.KeyColumns = None,
-    failure_code: o.FailureCodes = None,
+    allow_mismatch: Annotated[
+        bool, Option("--allow-mismatch", help="Go on with scores that do not fit their system.")
+    ] = False,
+    columns: Columns = None,
+    key_columns: KeyColumns = None,
+    scale: Scales = None,
+    failure_code: FailureCodes = None,
     overrides: o.Set = None,
     plugin: o.Plugin = None,
     as_json: o.Json = False,
@@ -137,7 +202,8 @@ def apply(
         out,
         quality=quality,
         trials=trials,
-        options=o.score_options(columns, key_columns, failure_code),
+        options=_options(columns, key_columns, failure_code, scale),
         form=form,
+        allow_mismatch=allow_mismatch,
     ).counts()
     o.show(as_json, counts, [], f"Wrote {out}: {o.counted(counts)}.")

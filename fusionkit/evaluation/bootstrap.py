@@ -1,12 +1,12 @@
 """Intervals from resampling speakers, on both sides of a trial."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
-from scipy import sparse
 
 from fusionkit.core.state import Array
+from fusionkit.core.systems.system import Decision
 from fusionkit.evaluation.metrics import Roc, bits
 
 REPLICATES = 500
@@ -32,17 +32,45 @@ def central(values: Array) -> tuple[float, float]:
     return float(low), float(high)
 
 
+def hull_figures(hull: Roc, points: Sequence[Decision]) -> dict[str, float]:
+    costs = {f"min_dcf_{point.prior:g}": hull.min_dcf(point) for point in points}
+    return {"eer": hull.crossing(), "min_cllr": hull.cllr(), **costs}
+
+
+def unseen_errors(labels: Array, points: Sequence[Decision]) -> dict[str, float]:
+    """The figures that so few trials cannot rule out, even if they hold no error.
+
+    Resampling never draws an error that was not seen. These are the figures at the exact binomial
+    97.5% bound on the rarer class's error rate, with no error among its trials.
+    """
+    targets = int(labels.sum())
+    rate = 1 - 0.025 ** (1 / min(targets, len(labels) - targets))
+    erring, faultless = np.array([rate, 1 - rate]), np.array([1.0, 0.0])
+    rare_targets = 2 * targets <= len(labels)
+    roc = Roc(erring, faultless) if rare_targets else Roc(faultless[::-1], erring[::-1])
+    figures = hull_figures(roc, points)
+    return {
+        n: round(v, 10)
+        for n, v in (figures | {"eer": min(rate, 0.5), "cllr": figures["min_cllr"]}).items()
+    }
+
+
 def bootstrap(
     systems: Mapping[str, Array],
     labels: Array,
     speakers: tuple[Array, Array],
     replicates: int = REPLICATES,
     losses: Mapping[str, Array] | None = None,
+    *,
+    points: Sequence[Decision] = (),
 ) -> Replicates | None:
     """`eer`, `cllr` and `min_cllr`; None with too few speakers.
 
     `losses` adds the figure `loss`, each class's mean of a value per trial, summed over the two.
+    Each of `points` adds a figure such as `min_dcf_0.01`.
     """
+    from scipy import sparse
+
     distinct, numbers = np.unique(np.concatenate(speakers), return_inverse=True)
     if len(distinct) < MIN_SPEAKERS or replicates < 1:
         return None
@@ -76,7 +104,7 @@ def bootstrap(
             if not (sizes := classes.sum(1)).all():
                 break
             hull = Roc(classes[0], classes[1]).hull()
-            figures = {"eer": hull.crossing(), "min_cllr": hull.cllr()}
+            figures = hull_figures(hull, points)
             figures |= {figure: (total @ weights / sizes).sum() for figure, total in totals.items()}
             for figure, value in figures.items():
                 found[name].setdefault(figure, []).append(value)

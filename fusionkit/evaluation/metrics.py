@@ -7,7 +7,6 @@ from typing import Any
 import attrs
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import isotonic_regression
 
 from fusionkit.core.errors import FusionkitError
 from fusionkit.core.state import Array
@@ -43,15 +42,20 @@ class Roc:
         """The convex hull: adjacent bins pooled until the share of targets rises."""
         used = np.flatnonzero(self.targets + self.nontargets)
         targets, nontargets = self.targets[used], self.nontargets[used]
-        total = targets + nontargets
-        starts = isotonic_regression(targets / total, weights=total).blocks[:-1]
-        return Roc(np.add.reduceat(targets, starts), np.add.reduceat(nontargets, starts))
+        # Each pass pools every falling run. Importing scipy's PAV takes longer than all of them.
+        while not (rises := targets[1:] * nontargets[:-1] > targets[:-1] * nontargets[1:]).all():
+            starts = np.append(0, np.flatnonzero(rises) + 1)
+            targets, nontargets = (np.add.reduceat(n, starts) for n in (targets, nontargets))
+        return Roc(targets, nontargets)
 
     def crossing(self) -> float:
         miss, false_alarm = self.rates()
         after = int(np.argmax(miss >= false_alarm))
         below, above = false_alarm[after - 1] - miss[after - 1], miss[after] - false_alarm[after]
         return float(miss[after - 1] + (miss[after] - miss[after - 1]) * below / (below + above))
+
+    def min_dcf(self, point: Decision) -> float:
+        return float(detection_cost(*self.rates(), point).min())
 
     def cllr(self) -> float:
         """With each bin's own ratio as its LR. On the hull, that is minCllr."""
@@ -92,6 +96,16 @@ class Metrics:
     min_dcf: Mapping[str, float]
     act_dcf: Mapping[str, float]
 
+    @property
+    def calibrated(self) -> bool:
+        """Whether the scores serve as LLRs: recalibration would gain 0.05 bits at most."""
+        return self.cllr - self.min_cllr <= 0.05
+
+    def figure(self, name: str) -> float:
+        """A figure by the name of its interval, such as `eer` or `min_dcf_0.01`."""
+        prior = name.removeprefix("min_dcf_")
+        return self.min_dcf[prior] if prior in self.min_dcf else float(getattr(self, name))
+
 
 def sorted_classes(scores: ArrayLike, labels: ArrayLike) -> tuple[Array, Array]:
     """Target and non-target scores, each sorted. A missing score is no evidence: an LLR of 0."""
@@ -121,7 +135,7 @@ def compute_metrics(
         miss, rejected = (
             np.searchsorted(s, point.threshold) / len(s) for s in (targets, nontargets)
         )
-        min_dcf[f"{point.prior:g}"] = float(detection_cost(*hull.rates(), point).min())
+        min_dcf[f"{point.prior:g}"] = hull.min_dcf(point)
         act_dcf[f"{point.prior:g}"] = float(detection_cost(miss, 1 - rejected, point))
     return Metrics(
         trials=len(targets) + len(nontargets),

@@ -11,11 +11,11 @@ from fusionkit.core.errors import FusionkitError
 from fusionkit.core.state import Array
 from fusionkit.core.systems.system import Decision
 from fusionkit.core.trials import has_both
-from fusionkit.evaluation.bootstrap import REPLICATES, bootstrap
+from fusionkit.evaluation.bootstrap import REPLICATES, bootstrap, unseen_errors
 from fusionkit.evaluation.metrics import OPERATING_POINTS, Metrics, compute_metrics
 
 Interval = tuple[float, float]
-_RESAMPLED = ("eer", "cllr", "min_cllr")
+_HEADINGS = {"eer": "EER", "cllr": "Cllr", "min_cllr": "minCllr"}
 
 
 @attrs.frozen
@@ -38,11 +38,22 @@ class Figures:
 
 @attrs.frozen(eq=False)
 class Evaluation:
+    """Each system's figures on the same trials. `counted` says which, if not all there were."""
+
     llrs: Mapping[str, Array]
     labels: Array
     figures: Mapping[str, Figures]
     conditions: Mapping[str, Mapping[str, Figures]] = attrs.Factory(dict)
     notes: Sequence[str] = ()
+    points: Sequence[Decision] = OPERATING_POINTS
+    counted: str = ""
+
+    def held_out_of(self, total: int) -> "Evaluation":
+        """These as the trials that cross-validation could score, of `total`."""
+        if total == len(self.labels):
+            return self
+        counted = f"those of the {total:,} whose two speakers were held out together"
+        return attrs.evolve(self, counted=counted)
 
     def as_json(self) -> dict[str, dict[str, Any]]:
         """An object for each system."""
@@ -64,13 +75,14 @@ class Evaluation:
                 [name, cell(found, "eer"), cell(found, "cllr"), found.metrics.min_cllr, *costs]
             )
         counts = f"{len(self.labels):,} trials, {self.labels.sum():,} targets"
-        tables = [Table(f"All {counts}", header, rows)]
+        tables = [
+            Table(f"{counts}: {self.counted}" if self.counted else f"All {counts}", header, rows)
+        ]
         if others and self.figures[others[0]].differences:
-            rows = [
-                [name, *(self._difference(name, f) for f in ("eer", "cllr"))] for name in others
-            ]
+            paired = _HEADINGS | {f"min_dcf_{prior}": f"minDCF {prior}" for prior in priors}
+            rows = [[name, *(self._difference(name, f) for f in paired)] for name in others]
             tables.append(
-                Table(f"Paired differences from {first}", ("system", "EER", "Cllr"), rows)
+                Table(f"Paired differences from {first}", ("system", *paired.values()), rows)
             )
         if rows := [
             [name, f"{f.coverage:.1%}", "" if f.decided_error is None else f"{f.decided_error:.2%}"]
@@ -83,7 +95,7 @@ class Evaluation:
             rows = [
                 [
                     *(condition, found[first].metrics.targets),
-                    *(cell(found[first], figure) for figure in _RESAMPLED[:2]),
+                    *(cell(found[first], figure) for figure in ("eer", "cllr")),
                     found[first].metrics.min_cllr,
                     *(f"{found[name].metrics.eer:.2%}" for name in others),
                 ]
@@ -94,19 +106,19 @@ class Evaluation:
 
     def _difference(self, name: str, figure: str) -> str:
         first = next(iter(self.figures.values()))
-        change = getattr(self.figures[name].metrics, figure) - getattr(first.metrics, figure)
+        change = self.figures[name].metrics.figure(figure) - first.metrics.figure(figure)
         return shown(change, self.figures[name].differences[figure], figure, "+")
 
 
 def shown(value: float, interval: Interval | None, figure: str, sign: str = "") -> str:
-    form = sign + (".3f" if "cllr" in figure else ".2%")
+    form = sign + (".3f" if "cllr" in figure or "dcf" in figure else ".2%")
     return f"{value:{form}}" + (
         f" [{interval[0]:{form}}, {interval[1]:{form}}]" if interval else ""
     )
 
 
 def cell(figures: Figures, figure: str) -> str:
-    return shown(getattr(figures.metrics, figure), figures.intervals.get(figure), figure)
+    return shown(figures.metrics.figure(figure), figures.intervals.get(figure), figure)
 
 
 def balanced_error(llr: Array, labels: Array, threshold: float = 0.0) -> float | None:
@@ -139,16 +151,21 @@ def summarise(
         kinds = labels[rows]
         found = {n: Figures(compute_metrics(llr[rows], kinds, points)) for n, llr in llrs.items()}
         chosen = {name: llrs[name][rows] for name in resampled}
-        if speakers and (
-            drawn := bootstrap(chosen, kinds, (speakers[0][rows], speakers[1][rows]), replicates)
-        ):
+        sides = speakers and (speakers[0][rows], speakers[1][rows])
+        if sides and (drawn := bootstrap(chosen, kinds, sides, replicates, points=points)):
+            unseen = unseen_errors(kinds, points)
             for name in resampled:
+                intervals, differences = {}, {}
+                for figure, least in unseen.items():
+                    low, high = drawn.interval(name, figure)
+                    intervals[figure] = low, max(high, least)
+                    if name != first:
+                        low, high = drawn.difference(name, first, figure)
+                        if not (found[name].metrics.eer or found[first].metrics.eer):
+                            low, high = min(low, -least), max(high, least)
+                        differences[figure] = low, high
                 found[name] = attrs.evolve(
-                    found[name],
-                    intervals={f: drawn.interval(name, f) for f in _RESAMPLED},
-                    differences={
-                        f: drawn.difference(name, first, f) for f in _RESAMPLED if name != first
-                    },
+                    found[name], intervals=intervals, differences=differences
                 )
         for name, own in (signs or {}).items():
             decided = own[rows] != 0
@@ -167,4 +184,4 @@ def summarise(
             notes.append(
                 f"The condition '{name}' has one kind of trial only, so it has no figures."
             )
-    return Evaluation(llrs, labels, figures(slice(None), list(llrs)), by_condition, notes)
+    return Evaluation(llrs, labels, figures(slice(None), list(llrs)), by_condition, notes, points)

@@ -7,8 +7,13 @@ from pathlib import Path
 from fusionkit.core.errors import FusionkitError
 
 
-def claim_output(path: Path, mark: bytes | None, inputs: Iterable[Path] = ()) -> None:
-    """Refuses an existing `path`, unless it is no input and starts with fusionkit's `mark`."""
+def claim_output(
+    path: Path, mark: bytes | None, inputs: Iterable[Path] = (), *, at_end: bool = False
+) -> None:
+    """Refuses an existing `path`, unless it is no input and starts with fusionkit's `mark`.
+
+    With `at_end` the mark is looked for there, where a PDF keeps its maker's name.
+    """
     if not path.exists():
         if blocker := next((p for p in path.parents if p.exists() and not p.is_dir()), None):
             raise FusionkitError(f"Cannot write {path}: {blocker} is a file.")
@@ -17,7 +22,8 @@ def claim_output(path: Path, mark: bytes | None, inputs: Iterable[Path] = ()) ->
         raise FusionkitError(f"{path} is also an input. Choose another name for the output.")
     if mark and path.is_file():
         with path.open("rb") as file:
-            if mark in file.read(1024):
+            file.seek(max(path.stat().st_size - (1 << 16), 0) if at_end else 0)
+            if mark in file.read(-1 if at_end else 1024):
                 return
     raise FusionkitError(
         f"{path} already exists, and nothing shows that fusionkit wrote it. "

@@ -1,11 +1,14 @@
 """The one place where lists and tables enter: lines, separators and their limits."""
 
+import codecs
 import csv
 import gzip
+import logging
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import attrs
@@ -17,9 +20,21 @@ MAX_FILE_BYTES = 2 << 30
 COMMENTS = ("# ", ";;")
 _DECIMAL_COMMA = re.compile(r"[-+−]?\d+,\d+([eE][-+]?\d+)?")
 
+_BINARY_FORMATS = {
+    b"\x89HDF": "an HDF5 file",
+    b"PK\x03\x04": "a workbook or a zip archive",
+    b"\xd0\xcf\x11\xe0": "a workbook",
+    b"\x93NUMPY": "a NumPy array",
+    b"PAR1\x15": "a Parquet file",
+    b"MATLAB 5.0": "a MATLAB file",
+    b"MATLAB 7.3": "a MATLAB file",
+}
+MOST_TITLE_ROWS = 10
+log = logging.getLogger(__name__)
+
 
 def read_lines(path: Path) -> bytes:
-    """The file's bytes, unzipped, without a byte-order mark, with `\\n` ending each line."""
+    """The file as UTF-8, unzipped, without a byte-order mark, with `\\n` ending each line."""
     if not path.is_file():
         raise FusionkitError(f"There is no file {path}.")
     zipped, blocks, size = path.suffix.lower() == ".gz", [], path.stat().st_size
@@ -32,7 +47,12 @@ def read_lines(path: Path) -> bytes:
         raise FusionkitError(f"Cannot read {path}: {error}.") from error
     if size > MAX_FILE_BYTES:
         raise FusionkitError(f"{path} is larger than the limit of 2 GB.")
-    data = b"".join(blocks).removeprefix(b"\xef\xbb\xbf")
+    data = b"".join(blocks).removeprefix(codecs.BOM_UTF8)
+    for signature, kind in _BINARY_FORMATS.items():
+        if data.startswith(signature):
+            raise FusionkitError(f"{path} is {kind}, which is not read. Export it as text or CSV.")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = decoded(data, path, "utf-16").encode()
     data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
     start = 0
     while start + MAX_LINE_BYTES < len(data):
@@ -41,13 +61,13 @@ def read_lines(path: Path) -> bytes:
     return data
 
 
-def decoded(data: bytes, path: Path) -> str:
-    try:
-        if b"\0" in data:
-            raise ValueError
-        return data.decode()
-    except ValueError as error:
-        raise FusionkitError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+def decoded(data: bytes, path: Path, encoding: str = "utf-8") -> str:
+    if "\0" in data[:4096].decode(encoding, "replace"):
+        raise FusionkitError(f"{path} is not a text file.")
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := data.decode(encoding)):
+            return text
+    raise FusionkitError(f"{path} is not UTF-8 text. Save it as UTF-8.")
 
 
 def composed(text: str) -> str:
@@ -126,6 +146,30 @@ def read_rows(path: Path) -> Iterator[Row]:
         if not line.isascii():
             key, *cells = map(composed, [key, *cells])
         yield Row(f"{path}, line {number}", key, rest, cells)
+
+
+def below_title(rows: Sequence[Row], is_data: Callable[[Row], object]) -> list[Row]:
+    """The rows without a title or header, which is named in a warning.
+
+    A leading row that fails `is_data` but looks like the rows below is kept, for its reader to
+    find fault with: its key is of their pattern, or it has numbers where they do.
+    """
+    start = next((number for number, row in enumerate(rows) if is_data(row)), 0)
+
+    def pattern(row: Row) -> str:
+        return re.sub(r"\d+", "0", row.key)
+
+    def numeric(row: Row) -> list[bool]:
+        return [number_in(cell) is not None for cell in row.cells]
+
+    data = rows[start : start + 1000] if start else []
+    patterns, layouts = {*map(pattern, data)}, {(*numeric(row),) for row in data}
+    for number, row in enumerate(rows[:start]):
+        alike = pattern(row) in patterns or (any(numeric(row)) and (*numeric(row),) in layouts)
+        if alike or number == MOST_TITLE_ROWS:
+            return list(rows[number:])
+        log.warning("%s", row.error(f"taken as a title: {row.key} {row.rest:.60}"))
+    return list(rows[start:])
 
 
 def number_in(text: str) -> float | None:

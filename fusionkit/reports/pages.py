@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from fusionkit import __version__
 from fusionkit.formats.outputs import claim_output
 from fusionkit.reports import plots
-from fusionkit.reports.terminal import formatted
+from fusionkit.reports.terminal import formatted, without_surrogates
 from fusionkit.runtime.files import write_text
 
 _MARK = b'<meta name="generator" content="fusionkit'
@@ -47,9 +47,11 @@ def render(template: str, **values: object) -> str:
 
 def write_report(path: Path, page: str) -> None:
     claim_report(path)
-    write_text(path, page)
+    write_text(path, without_surrogates(page))
 
 
 def save_plots(found: Sequence[Plot], folder: Path, form: str) -> None:
+    for plot in found:
+        plots.claim_plot(folder / f"{plot.name}.{form}")
     for plot in found:
         plots.save_plot(plot.figure, folder / f"{plot.name}.{form}")

@@ -1,23 +1,28 @@
 """The reports' figures."""
 
 import io
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import wraps
+from itertools import cycle, product
 from pathlib import Path
-from typing import ParamSpec
+from typing import Any, ParamSpec
 
 import matplotlib
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from scipy.special import ndtri
 
 from fusionkit.core.errors import FusionkitError
 from fusionkit.core.state import Array
+from fusionkit.core.systems.system import Decision
 from fusionkit.evaluation.analyses import rejection_curve
-from fusionkit.evaluation.metrics import Roc, sorted_classes
+from fusionkit.evaluation.metrics import Roc, detection_cost, sorted_classes
 from fusionkit.evaluation.summary import Figures
 from fusionkit.formats.outputs import claim_output
+from fusionkit.reports.terminal import printable
 from fusionkit.runtime.files import atomic_file
 
 Arguments = ParamSpec("Arguments")
@@ -30,13 +35,26 @@ _STYLE = {
     "axes.grid": True,
     "axes.axisbelow": True,
     "grid.color": "#e6e9ee",
-    "legend.edgecolor": "none",
-    "legend.framealpha": 0.85,
+    "legend.frameon": False,
+    "legend.fontsize": 10.5,
+    "legend.columnspacing": 1.0,
+    "legend.handlelength": 1.5,
+    "legend.handletextpad": 0.5,
+    "legend.borderaxespad": 0.1,
+    # Publishers refuse the Type 3 fonts that are the default.
+    "pdf.fonttype": 42,
     "svg.fonttype": "none",
     "svg.hashsalt": "fusionkit",
     "text.parse_math": False,
 }
 _MARK = "fusionkit plot"
+_METADATA: Mapping[str, dict[str, str | None]] = {
+    "svg": {"Creator": _MARK, "Date": None},
+    "pdf": {"Creator": _MARK, "CreationDate": None},
+    "png": {"Software": _MARK},
+}
+_WIDTH, _HEIGHT = 5.4, 4.0
+_LEGEND_LETTERS = 62
 
 
 def styled(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
@@ -50,16 +68,15 @@ def styled(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
 
 def rendered(figure: Figure, form: str) -> bytes:
     buffer = io.BytesIO()
-    metadata = {"Creator": _MARK, "Date": None} if form == "svg" else {"Software": _MARK}
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        figure.savefig(buffer, format=form, dpi=150, metadata=metadata)
+        figure.savefig(buffer, format=form, dpi=150, metadata=_METADATA[form])
     return buffer.getvalue()
 
 
 def claim_plot(path: Path, inputs: Iterable[Path] = ()) -> None:
-    if path.suffix.lower() not in (".png", ".svg"):
-        raise FusionkitError(f"{path}: a plot's name must end in .png or .svg.")
-    claim_output(path, _MARK.encode(), inputs)
+    if (form := path.suffix.lower()[1:]) not in _METADATA:
+        raise FusionkitError(f"{path}: a plot's name must end in .png, .svg or .pdf.")
+    claim_output(path, _MARK.encode(), inputs, at_end=form == "pdf")
 
 
 def save_plot(figure: Figure, path: Path) -> None:
@@ -69,41 +86,82 @@ def save_plot(figure: Figure, path: Path) -> None:
 
 
 def _axes(across: str, up: str, left: float = 0.13) -> tuple[Figure, Axes]:
-    figure = Figure((5.4, 4.0))
+    figure = Figure((_WIDTH, _HEIGHT))
     axes = figure.add_axes((left, 0.135, 0.97 - left, 0.835))
     axes.set(xlabel=across, ylabel=up)
     return figure, axes
 
 
 def _short(name: str, most: int = 20) -> str:
-    return name if len(name) <= most else "…" + name[1 - most :]
+    return printable(name if len(name) <= most else "…" + name[1 - most :])
 
 
-def _legend(axes: Axes, names: Iterable[str], place: str = "upper right") -> None:
+def _legend(axes: Axes, names: Iterable[str], keys: Sequence[Artist] = ()) -> None:
+    """Above the axes, where it covers nothing. The figure grows to hold it."""
     # Passing the names keeps one that starts with an underscore from being hidden.
-    labels = [_short(name, 34) for name in names]
-    axes.legend([*axes.containers] or axes.lines[: len(labels)], labels, loc=place)  # type: ignore[call-overload]
+    labels = [_short(name, 44) for name in names]
+    columns = min(max(_LEGEND_LETTERS // (max(map(len, labels)) + 5), 1), len(labels))
+    height = _HEIGHT + 0.22 * -(-len(labels) // columns) + 0.08
+    figure, box = axes.get_figure(), axes.get_position()
+    assert isinstance(figure, Figure)
+    figure.set_figheight(height)
+    axes.set_position((box.x0, box.y0 * _HEIGHT / height, box.width, box.height * _HEIGHT / height))
+    handles: Sequence[Any] = keys or axes.containers or axes.lines[: len(labels)]
+    figure.legend(handles, labels, loc="upper center", ncols=columns)
 
 
-def _line(number: int) -> dict[str, object]:
-    return {"color": COLOURS[number % len(COLOURS)], "linewidth": 1.3 if number else 2.2}
+def _line(number: int) -> dict[str, Any]:
+    return {
+        "color": COLOURS[number % len(COLOURS)],
+        "linestyle": ("-", "--", ":")[number // len(COLOURS) % 3],
+        "linewidth": 1.3 if number else 2.2,
+    }
 
 
 @styled
-def det(llrs: Mapping[str, Array], labels: Array) -> Figure:
+def det(
+    llrs: Mapping[str, Array],
+    labels: Array,
+    points: Sequence[Decision] = (),
+    calibrated: Container[str] = (),
+) -> Figure:
+    """Each point is marked where its cost is least and, if `calibrated`, at its Bayes threshold."""
     figure, axes = _axes("False alarms (%)", "Misses (%)")
-    for number, llr in enumerate(llrs.values()):
-        rates = Roc.of(*sorted_classes(llr, labels)).rates()
-        miss, false_alarm = (ndtri(np.clip(rate, 1e-6, 1 - 1e-6)) for rate in rates)
-        visible = np.unique(np.round((miss - false_alarm) * 60), return_index=True)[1]
-        axes.plot(false_alarm[visible], miss[visible], zorder=10 - min(number, 1), **_line(number))  # type: ignore[arg-type]
-    ticks = np.array([0.1, 1, 2, 5, 10, 20, 40, 60])
+    ticks = np.array([0.001, 0.01, 0.1, 1, 5, 10, 20, 40, 60, 80])
+    least = [np.clip(0.5 / rows.sum(), 1e-5, 5e-3) for rows in (~labels, labels)]
+    most = 0.9
+
+    def placed(miss: Any, false_alarm: Any) -> Any:
+        """A rate of 0, which this scale has no place for, stands at the edge."""
+        return ndtri(np.clip(false_alarm, least[0], most)), ndtri(np.clip(miss, least[1], most))
+
+    keys, shapes = list[Artist](), list(zip(points, cycle("os^Dv")))
+    for number, (name, llr) in enumerate(llrs.items()):
+        targets, nontargets = sorted_classes(llr, labels)
+        roc, style = Roc.of(targets, nontargets), _line(number)
+        across, up = (ndtri(np.clip(rate, 1e-7, 1 - 1e-7)) for rate in roc.rates()[::-1])
+        visible = np.unique(np.round((up - across) * 60), return_index=True)[1]
+        keys += axes.plot(across[visible], up[visible], zorder=10 - min(number, 1), **style)
+        rates = np.array(roc.hull().rates())
+        marks = {"color": style["color"], "zorder": 11, "clip_on": False}
+        for point, shape in shapes:
+            best = rates[:, detection_cost(rates[0], rates[1], point).argmin()]
+            axes.plot(*placed(*best), shape, mfc="white", ms=8, **marks)
+            if name in calibrated:
+                errors = np.mean(targets < point.threshold), np.mean(nontargets >= point.threshold)
+                axes.plot(*placed(*errors), shape, ms=4.5, **marks)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(ndtri(ticks / 100), [f"{tick:g}" for tick in ticks])
-    limits = ndtri([0.0005, 0.7])
-    axes.plot(limits, limits, ":", color="#8892a0", linewidth=1)
-    axes.set(xlim=limits, ylim=limits)
-    _legend(axes, llrs, "lower left")
+    axes.axline((0, 0), slope=1, linestyle=":", color="#8892a0", linewidth=1)
+    axes.set(xlim=ndtri([least[0], most]), ylim=ndtri([least[1], most]))
+    names, kinds = (
+        list(llrs),
+        {"min": ("white", 8)} | ({"act": ("#333333", 4.5)} if calibrated else {}),
+    )
+    for (kind, (face, size)), (point, shape) in product(kinds.items(), shapes):
+        keys.append(Line2D([], [], ls="", marker=shape, color="#333333", mfc=face, ms=size))
+        names.append(f"{kind}DCF {point.prior:g}")
+    _legend(axes, names, keys)
     return figure
 
 
@@ -119,7 +177,7 @@ def tippett(targets: Array, nontargets: Array, case: float | None = None) -> Fig
         axes.axvline(case / np.log(10), color="#111111", linestyle="--")
         names.append("this comparison")
     axes.axvline(0, color="#8892a0", linewidth=1)
-    _legend(axes, names, "best")
+    _legend(axes, names)
     return figure
 
 
@@ -140,17 +198,19 @@ def bayes_error(targets: Array, nontargets: Array) -> Figure:
     axes.plot(odds, best.min(1) / default, "--", color=COLOURS[1], linewidth=1.3)
     axes.axhline(1, color="#8892a0", linewidth=1)
     axes.set(ylim=(0, 1.25), xlim=(-3, 3))
-    _legend(axes, ["as calibrated", "with perfect calibration"], "upper center")
+    _legend(axes, ["as calibrated", "with perfect calibration"])
     return figure
 
 
 @styled
-def cllr_bars(figures: Mapping[str, Figures], *, highlight_first: bool) -> Figure:
-    figure, axes = _axes("Cllr (lower is better)", "", left=0.36)
+def cllr_bars(figures: Mapping[str, Figures], figure_name: str, *, highlight_first: bool) -> Figure:
+    """`figure_name` is `cllr` or `min_cllr`."""
+    title = "Cllr" if figure_name == "cllr" else "minCllr"
+    figure, axes = _axes(f"{title} (lower is better)", "", left=0.36)
     for row, found in enumerate(figures.values()):
         colour = COLOURS[0] if not row or not highlight_first else "#9db9d6"
-        axes.barh(row, found.metrics.cllr, 0.62, color=colour)
-        if interval := found.intervals.get("cllr"):
+        axes.barh(row, found.metrics.figure(figure_name), 0.62, color=colour)
+        if interval := found.intervals.get(figure_name):
             axes.plot(interval, [row, row], "|-", color="#222222", linewidth=1)
     axes.set_yticks(range(len(figures)), map(_short, figures))
     axes.set_ylim(max(len(figures), 3) - 0.5, -0.5)
@@ -169,8 +229,7 @@ def weights(by_route: Mapping[int, Array], columns: Sequence[str]) -> Figure:
     axes.invert_yaxis()
     axes.grid(axis="y", visible=False)
     if len(by_route) > 1:
-        axes.margins(x=0.35)
-        _legend(axes, [f"route {route}" for route in by_route], "lower right")
+        _legend(axes, [f"route {route}" for route in by_route])
     return figure
 
 
@@ -180,9 +239,9 @@ def coverage(groups: Mapping[str, tuple[Array, Array]], threshold: float) -> Fig
     shares = np.linspace(0, 0.6, 31)
     for number, (llr, labels) in enumerate(groups.values()):
         errors = 100 * rejection_curve(llr, labels, shares, threshold)
-        axes.plot(100 * (1 - shares), errors, **_line(number))  # type: ignore[arg-type]
+        axes.plot(100 * (1 - shares), errors, **_line(number))
     axes.set_ylim(bottom=0)
-    _legend(axes, groups, "upper left")
+    _legend(axes, groups)
     return figure
 
 

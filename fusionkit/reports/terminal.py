@@ -14,6 +14,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def without_surrogates(text: str) -> str:
+    """Escapes the bytes of a file name that is not UTF-8, which could not be written otherwise."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def formatted(value: object) -> str:
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.3f}" if abs(value) < 1000 else f"{value:,.0f}"

@@ -1,7 +1,5 @@
 """Fuses and calibrates score files, with the same fusion as audio systems."""
 
-import logging
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,12 +7,17 @@ import attrs
 import numpy as np
 
 from fusionkit.core.errors import FusionkitError, examples, raise_all
-from fusionkit.core.state import as_state
 from fusionkit.core.systems.loading import load_system
-from fusionkit.core.trials import ENROLMENT, Trials, has_both
+from fusionkit.core.trials import Trials, has_both
 from fusionkit.evaluation.summary import Evaluation, summarise
-from fusionkit.formats.scores.joining import ScoreOptions, read_scores
-from fusionkit.formats.scores.side_tables import with_quality, with_speakers
+from fusionkit.formats.scores.joining import ScoreOptions, SystemScores, read_scores
+from fusionkit.formats.scores.side_tables import (
+    SideTable,
+    with_attributes,
+    with_speakers,
+    with_trained_quality,
+)
+from fusionkit.formats.scores.system_names import ScoreFiles, score_files
 from fusionkit.formats.scores.writing import Form, claim_scores, write_scores
 from fusionkit.recognition.fusion import Fusion
 from fusionkit.recognition.model import Model
@@ -22,10 +25,10 @@ from fusionkit.recognition.model_folder import ModelInput, as_model, claim_model
 from fusionkit.recognition.results import TrialResults
 from fusionkit.training.fusion import FOLDS, cross_validate
 from fusionkit.workflows.evaluate import labelled_scores
+from fusionkit.workflows.fusion_inputs import as_trained, described
 from fusionkit.workflows.inputs import SystemInput, as_system
 
 DEFAULT_SYSTEM = {"fuser": {"use": "auto"}}
-log = logging.getLogger(__name__)
 
 
 @attrs.frozen(eq=False)
@@ -38,7 +41,7 @@ class TrainedFusion:
 
 
 def train_fusion(
-    scores: Sequence[str | Path],
+    scores: ScoreFiles,
     key: str | Path | None = None,
     out: str | Path | None = None,
     *,
@@ -47,7 +50,10 @@ def train_fusion(
     utt2spk: str | Path | None = None,
     options: ScoreOptions | None = None,
 ) -> TrainedFusion:
-    """One score file means calibration. The default system picks its fuser by cross-validation."""
+    """One score file means calibration. The default system picks its fuser by cross-validation.
+
+    `scores` are paths, texts such as `ecapa=FILE`, or a mapping of names to paths.
+    """
     chosen = attrs.evolve(
         as_system(system or DEFAULT_SYSTEM),
         classifiers={},
@@ -58,22 +64,19 @@ def train_fusion(
     if out:
         claim_model_folder(Path(out), chosen)
     found = labelled_scores(scores, key, options)
-    if not has_both(found.trials.targets):
+    if not has_both((trials := found.for_fusion()).targets):
         raise FusionkitError("Training needs both target and nontarget trials.")
-    trials = with_speakers(found.trials, found.listed, Path(utt2spk) if utt2spk else None)
+    trials, units = with_speakers(trials, found.listed, Path(utt2spk) if utt2spk else None), {}
     if quality:
-        trials = with_quality(trials, found.listed, Path(quality))
+        attributes = (side := SideTable.read(Path(quality))).attributes()
+        trials = with_attributes(trials, found.listed, side, attributes.values)
+        units = attributes.units
     raise_all(
         f"{'.'.join(place)}: {text} Attributes come from the --quality table."
         for place, text in chosen.unknown_attributes(trials.tests.quality)
     )
     trials, folds = _foldable(trials.in_order() if found.listed.has_ids else trials, bool(utt2spk))
-    inputs = {
-        "columns": np.array(trials.columns),
-        "attributes": np.array(trials.attribute_names, str),
-        "failure_codes": np.array(found.failure_codes, float).reshape(-1, 2),
-    }
-    model = Model(None, Fusion.fit(chosen, trials), score_files=as_state(inputs))
+    model = Model(None, Fusion.fit(chosen, trials), score_files=described(found, trials, units))
     linear = load_system({})
     singles = {
         name: cross_validate(linear, trials.with_classifiers([name])) for name in trials.columns
@@ -91,6 +94,7 @@ def train_fusion(
         llrs[f"best single system: {best}"] = singles[best]
         kept = {name: llr[held_out] for name, llr in llrs.items()}
         validation = summarise(kept, labels, speakers=trials.take(held_out).speakers())
+        validation = validation.held_out_of(len(trials))
     if out:
         save_model(model, out)
     return TrainedFusion(model, validation, folds)
@@ -125,72 +129,55 @@ def _foldable(trials: Trials, speakers_given: bool) -> tuple[Trials, str]:
 
 def apply_fusion(
     fusion: ModelInput,
-    scores: Sequence[str | Path],
+    scores: ScoreFiles,
     out: str | Path | None = None,
     *,
     quality: str | Path | None = None,
     trials: str | Path | None = None,
     options: ScoreOptions | None = None,
     form: Form = "tsv",
+    allow_mismatch: bool = False,
 ) -> TrialResults:
-    """`trials`, a list or a key, sets the trials and their order. By default, all are used."""
+    """`trials`, a list or a key, sets the trials and their order. By default, all are used.
+
+    Scores that do not fit the system that was trained are refused, unless `allow_mismatch`.
+    """
     model = as_model(fusion)
     if model.scorers:
         raise FusionkitError("This model scores audio. Use it with `score`, or `fuse train` one.")
     if out:
-        claim_scores(Path(out), form, [Path(path) for path in (*scores, quality, trials) if path])
-    inputs = model.score_files
-    found = read_scores(scores, trials, options)
-    table = _in_trained_order(found.trials, inputs["columns"].tolist())
-    for column, code in inputs["failure_codes"]:
-        if count := (failed := table.scores[:, int(column)] == code).sum():
-            table.scores[failed, int(column)] = np.nan
-            log.warning("%s: %d trials hold its failure code.", table.columns[int(column)], count)
-    if wanted := inputs["attributes"].tolist():
-        if not quality:
-            raise FusionkitError(f"This fusion needs --quality, with {examples(wanted)}.")
-        table = _with_attributes(with_quality(table, found.listed, Path(quality)), wanted, quality)
-    results = model.fusion.apply(table)
+        others = (Path(path) for path in (quality, trials) if path)
+        claim_scores(Path(out), form, [*(file.path for file in score_files(scores)), *others])
+    if (wanted := model.score_files["attributes"].tolist()) and not quality:
+        raise FusionkitError(f"This fusion needs --quality, with {examples(wanted)}.")
+    found = read_scores(scores, trials, options := options or ScoreOptions())
+    if out and not found.listed.has_ids and form != "tsv":
+        raise FusionkitError(f"The {form} form needs ids. Give the list of trials with --trials.")
+    table = as_trained(found, model, options, allow_mismatch=allow_mismatch)
+    if wanted and quality:
+        units = dict(model.score_files.get("units", ()))
+        table = with_trained_quality(table, found.listed, Path(quality), wanted, units)
+    results = _still_withheld(model.fusion.apply(table), found.systems)
     if out:
         write_scores(results, out, form, sided=len(found.listed.tests[0]) == 2)
     return results
 
 
-def _in_trained_order(trials: Trials, trained: list[str]) -> Trials:
-    given = list(trials.columns)
-    if len(given) != len(trained):
-        raise FusionkitError(
-            f"This fusion needs {len(trained)} score files: {examples(trained, 20)}."
+def _still_withheld(results: TrialResults, systems: Sequence[SystemScores]) -> TrialResults:
+    """A recording that fusionkit found unusable or atypical is so, whatever others scored."""
+    void = np.zeros(len(results.llr), bool)
+    for system in systems:
+        if system.answers is None:
+            continue
+        refused = system.refused
+        rows = (refused & ~void) | (system.decided("atypical") & (results.decision_codes != 0))
+        void |= refused
+        decisions, reasons = (column.fill_null("").to_numpy() for column in system.answers)
+        results = attrs.evolve(
+            results,
+            llr=np.where(refused, 0.0, results.llr),
+            unbounded=np.where(refused, 0.0, results.unbounded),
+            decisions=np.where(rows, decisions, results.decisions),
+            reasons=np.where(rows, reasons, results.reasons),
         )
-    places = [_likest(name, given) for name in trained]
-    if sorted(places) == list(range(len(given))):
-        trials = trials.with_columns(given[place] for place in places)
-    if list(trials.columns) != trained and len(trained) > 1:
-        pairs = (f"{new} as {old}" for new, old in zip(trials.columns, trained, strict=True))
-        log.warning("Taking %s.", examples(pairs, 20))
-    return attrs.evolve(trials, columns=tuple(trained), classifiers=tuple(trained))
-
-
-def _likest(name: str, others: Sequence[str]) -> int:
-    """Which one name shares most words with this, as `eval.ecapa` and `dev.ecapa` do; or -1."""
-    words = [set(re.findall(r"[^\W_]+", text.lower())) for text in (name, *others)]
-    shared = [
-        len(words[0] & own) + (name == text) for own, text in zip(words[1:], others, strict=True)
-    ]
-    return shared.index(max(shared)) if shared.count(max(shared)) == 1 else -1
-
-
-def _with_attributes(trials: Trials, wanted: list[str], source: str | Path) -> Trials:
-    """Exactly the trained attributes. A category that does not occur here is 0 throughout."""
-    columns = {name.partition("=")[0] for name in trials.tests.quality}
-    if lacking := {name.removeprefix(ENROLMENT).partition("=")[0] for name in wanted} - columns:
-        raise FusionkitError(f"{source} lacks the columns {examples(sorted(lacking))}.")
-    enrolled = [name.removeprefix(ENROLMENT) for name in wanted if name.startswith(ENROLMENT)]
-    if enrolled and not trials.models.quality:
-        raise FusionkitError(f"{source} must describe the models too, as it did in training.")
-    tested = [name for name in wanted if not name.startswith(ENROLMENT)]
-    models, tests = (
-        attrs.evolve(side, quality={n: side.quality.get(n, np.zeros(len(side.ids))) for n in names})
-        for side, names in ((trials.models, enrolled), (trials.tests, tested))
-    )
-    return attrs.evolve(trials, models=models, tests=tests)
+    return results

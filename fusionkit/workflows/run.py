@@ -54,7 +54,7 @@ def run(
     title: str = "Speaker verification",
     plots: str | None = None,
 ) -> Run:
-    """Trains, scores eval and evaluates. `plots`, `svg` or `png`, also saves each plot in `out`."""
+    """Trains, scores eval and evaluates. `plots`, a format, also saves each plot in `out`."""
     from fusionkit.reports import pages
     from fusionkit.reports.evaluation import evaluation_page, evaluation_plots
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from llreval.quick_eval import scoreslabels_2_eer_cllr_mincllr
 
-from fusionkit import Decision, FusionkitError, compute_metrics
+from fusionkit import Decision, FusionkitError, compute_metrics, summarise
 from fusionkit.evaluation.bootstrap import bootstrap
 
 POINTS = Decision(prior=0.5), Decision(prior=0.01)
@@ -95,3 +95,27 @@ def test_differences_are_paired():
     assert drawn.difference("same", "a", "eer") == (0, 0)
     assert drawn.difference("better", "a", "cllr")[1] < 0
     assert drawn.interval("better", "cllr")[1] > drawn.interval("a", "cllr")[0]
+
+
+def test_no_errors_among_few_trials_is_not_certainty():
+    from scipy.stats import binomtest
+
+    enrolled, tested = np.indices((18, 18)).reshape(2, -1)
+    labels = enrolled == tested
+    llrs = {"a": np.where(labels, 9.0, -9.0), "b": np.where(labels, 8.0, -8.0)}
+    a, b = summarise(llrs, labels, speakers=(enrolled, tested), replicates=20).figures.values()
+    bound = binomtest(0, 18).proportion_ci().high
+    assert a.intervals["eer"] == a.intervals["min_dcf_0.01"] == pytest.approx((0, bound))
+    assert b.differences["eer"] == pytest.approx((-bound, bound))
+    assert a.intervals["cllr"][1] == a.intervals["min_cllr"][1] > 0.1
+
+
+def test_the_difference_in_min_dcf_is_paired():
+    llr, labels, speakers = speaker_scores(0)
+    llrs = {"a": llr, "scaled": 9 * llr + 1, "better": llr + 0.5 * labels}
+    evaluation = summarise(llrs, labels, speakers=speakers, replicates=40)
+    a, scaled, better = evaluation.figures.values()
+    change = better.metrics.min_dcf["0.05"] - a.metrics.min_dcf["0.05"]
+    low, high = better.differences["min_dcf_0.05"]
+    assert scaled.differences["min_dcf_0.05"] == (0, 0) and low < change < high < 0
+    assert evaluation.tables()[1].rows[1][-1].startswith(f"{change:+.3f} [")

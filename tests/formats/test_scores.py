@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from fusionkit import FusionkitError, ScoreOptions, read_data
 from fusionkit.formats.kaldi.vectors import read_vectors
 from fusionkit.formats.scores.joining import read_scores
+from fusionkit.formats.text import below_title, read_rows
 from support import write
 
 TRIALS = [
@@ -48,6 +49,13 @@ def content(found):
     [
         lines("{m} {t} {s} {w}"),
         lines("{m} {t} {n} {s}"),
+        lines("{m} {t} {s} {w}").encode("utf-16"),
+        lines("{m} {t} bonafide {w} {s}"),
+        lines("{m} {m} {real} {t} {s}"),
+        "probe_subject_id,probe_template_id,bio_ref_subject_id,bio_ref_template_id,score\n"
+        + lines("{real},{t},{m},{m}_1,{s}"),
+        'model,test,score,label,"free\nnotes"\n'
+        + lines('{m},{t},{s},{w},"said ""hi"",\r\n\nleft"'),
         lines("{m} {t} {w} {s}"),
         lines("{m} {t} {s} {w} 0.1 0.2 0.3 0.4"),
         lines("{m} {real} {t} {s}"),
@@ -106,7 +114,7 @@ def test_missing_duplicate_unmatched_and_failed_trials_are_counted(tmp_path):
     np.testing.assert_equal(found.trials.scores[:, 0], [1.5, np.nan, np.nan, np.nan])
     duplicate, unmatched, missing = found.notes
     assert "1 of 5 trials (such as 007 NA) are duplicates" in duplicate
-    assert "1 of 5 trials (such as x y) are not in k" in unmatched
+    assert "1 of 4 trials (such as x y) are not in k" in unmatched
     assert "3 of 4 trials (such as 007 u2, bö NA, bö u2) have no score" in missing
 
 
@@ -121,6 +129,9 @@ def test_missing_duplicate_unmatched_and_failed_trials_are_counted(tmp_path):
         (lines("{m} {t} {s} {w}") + "x y 0.5\n", "line 5: 3 values"),
         ("model,test,ecapa,resnet\na,b,0.1,0.2\n", "score=NAME"),
         ("\n\n", "is empty"),
+        (b"\x89HDF\r\n\x1a\n" + bytes(99), "is an HDF5 file"),
+        (b"\x01\x02" + bytes(99), "is not a text file"),
+        ("a,b,flag\n0.9,3.1,1.0\n0.2,0.6,0.0\n", "score=NAME\\+NAME,label=NAME"),
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_named(tmp_path, text, expected):
@@ -221,3 +232,88 @@ def test_a_matrix_whose_ids_are_numbers(tmp_path):
     with pytest.raises(FusionkitError, match="ids in its first row"):
         headless = write(path, path.read_text().partition("\n")[2])
         read_scores([headless], options=ScoreOptions(columns=["matrix"]))
+
+
+@pytest.mark.parametrize(
+    ("header", "scale", "written"),
+    [
+        ("log10_LR", None, lambda llr: llr / np.log(10)),
+        ("Log2(LR)", None, lambda llr: llr / np.log(2)),
+        ("Likelihood ratio", None, np.exp),
+        ("distance", None, np.negative),
+        ("score", "lr", np.exp),
+        ("llr", "s=log10", lambda llr: llr / np.log(10)),
+    ],
+)
+def test_the_scale_comes_from_the_header_or_an_option(tmp_path, header, scale, written):
+    rows = "".join(f"{m},{t},{written(s)}\n" for m, t, s, _ in TRIALS) + "a,b,-999\n"
+    options = ScoreOptions(scales=[scale] if scale else [], failure_codes=[-999])
+    found = read_scores([write(tmp_path / "s", f"model,test,{header}\n{rows}")], None, options)
+    np.testing.assert_allclose(found.trials.scores[:, 0], [s for *_, s, _ in TRIALS] + [np.nan])
+
+
+def test_a_doubtful_scale_or_header_is_named(tmp_path, caplog):
+    with pytest.raises(FusionkitError, match="-2 is not a likelihood ratio"):
+        assert read_scores([write(tmp_path / "s", "LR label\n" + lines("{s} {w}"))]).trials
+    read_scores([write(tmp_path / "s", "logLR label\n" + lines("{s} {w}"))])
+    assert "'logLR' names no base" in caplog.text
+    read_scores([write(tmp_path / "s", "x y 0.5z\n" + lines("{m} {t} {s}"))])
+    assert "taken as a header: x y 0.5z" in caplog.text
+
+
+def test_endings_may_differ_only_where_that_leaves_no_choice(tmp_path):
+    key = write(tmp_path / "k", "m a.wav 1\nm b.wav 0\nm c.wav 0\nm c.mp3 0\nm d.1 0\n")
+    scores = write(tmp_path / "s", "m a.flac 0.5\nm b.FLAC 1.5\nm c.flac 2.5\nm d.2 3.5\n")
+    np.testing.assert_equal(
+        read_scores([scores], key).trials.scores[:, 0], [0.5, 1.5, *[np.nan] * 3]
+    )
+    with pytest.raises(FusionkitError, match="in two ways"):
+        read_scores([write(scores, "m a.wav 0.5\nm a.mp3 1.5\n")], write(key, "m a target\n"))
+
+
+def test_bare_scores_follow_their_key_in_order_if_the_counts_agree(tmp_path):
+    key = write(tmp_path / "k", lines("{n} {m} {t}"))
+    for text in (lines("{s}"), "score\n" + lines("{s}")):
+        found = read_scores([bare := write(tmp_path / "s", text)], key)
+        assert content(found) == EXPECTED and "paired in order" in found.notes[0]
+    with pytest.raises(FusionkitError, match="--columns score"):
+        read_scores([bare], write(tmp_path / "unlabelled", lines("{m} {t}")))
+    with pytest.raises(FusionkitError, match=r"has 5 and .* has 4"):
+        read_scores([write(bare, lines("{s}") + "0.5\n")], key)
+
+
+def test_bob_with_numbers_for_speakers_and_several_templates(tmp_path):
+    pairs = [(m, t) for m in ("11", "12", "13") for t in ("11", "12", "13", "14", "other")]
+    four = "".join(f"{m} {t} take_{t} 0.{m}\n" for m, t in pairs)
+    assert read_scores([write(tmp_path / "s", four)]).trials.labels.tolist() == [
+        m == t for m, t in pairs
+    ]
+    header = "bio_ref_subject_id,bio_ref_template_id,probe_subject_id,probe_template_id,score\n"
+    rows = "".join(f"{m},{m}{n},{t},p{t},{n}.5\n" for n in (1, 2) for m, t in pairs)
+    found = read_scores([write(tmp_path / "s", header + rows)]).trials
+    assert found.labels.tolist() == [m == t for m, t in pairs] * 2 and len(found.models.ids) == 6
+
+
+def test_several_files_without_a_key_give_all_their_trials(tmp_path):
+    first, second = (
+        write(tmp_path / "a", "m x 0.5\nm y 1.5\n"),
+        write(tmp_path / "b", "n z 3.5\nm y 2.5\n"),
+    )
+    found = read_scores({"one": first, "two": second})
+    assert found.listed.named(np.arange(3)) == ["m x", "m y", "n z"]
+    assert found.trials.columns == ("one", "two")
+    np.testing.assert_equal(found.trials.scores, [[0.5, np.nan], [1.5, 2.5], [np.nan, 3.5]])
+
+
+@pytest.mark.parametrize(
+    ("top", "kept", "titles"),
+    [
+        ("Segments of May\nsegment file start end\n", 0, 2),
+        ("x gone 0 1.5\ny gone 2 3\nz gone 4 5\n", 3, 0),
+        ("Made by hand\nu9 gone zero\n", 1, 1),
+    ],
+)
+def test_a_row_that_looks_like_data_is_no_title(tmp_path, caplog, top, kept, titles):
+    rows = list(read_rows(write(tmp_path / "segments", top + "u1 f 0 1\nu2 f 1 2.5\n")))
+    assert below_title(rows, lambda row: row.cells[0] == "f") == rows[-2 - kept :]
+    assert caplog.text.count("taken as a title") == titles

@@ -1,5 +1,6 @@
 import csv
 import gzip
+import os
 
 import numpy as np
 import pytest
@@ -248,3 +249,34 @@ def test_users_text_stays_text(cli, tmp_path):
     with (tmp_path / "o.csv").open() as file:
         assert {row["model"] for row in csv.DictReader(file)} == {ids[0], "'=1+1", "'@x", ids[3]}
     assert cli("evaluate", tmp_path / "o.csv", "--key", path, "--json").json["eer"] == 0
+
+
+def test_spoofed_trials_are_left_out_aloud(cli, tmp_path):
+    key = write(tmp_path / "key", "m a bonafide target\nm b bonafide nontarget\nm c A01 spoof\n")
+    scores = write(tmp_path / "s", "m a 2.5\nm b -2.5\nm c 9.5\n")
+    said = cli("evaluate", scores, "--key", key, "--json")
+    assert (said.json["trials"], said.json["eer"]) == (2, 0) and "1 spoof trials of 3" in said.err
+
+
+def test_an_infinite_llr_ranks_beyond_every_other(cli, tmp_path):
+    text = "inf target\n1.0 target\n-inf nontarget\n-1.0 nontarget\n"
+    found = cli("evaluate", write(tmp_path / "s", text), "--json").json
+    assert (found["eer"], found["cllr"]) == pytest.approx((0, np.log2(1 + np.exp(-1)) / 2))
+    said = cli("evaluate", write(tmp_path / "s", text + "inf nontarget\n"), "--json")
+    assert "true Cllr is infinite" in said.err and 100 < said.json["cllr"] < np.inf
+
+
+def test_targets_and_nontargets_in_two_files(cli, tmp_path):
+    same, others = (
+        write(tmp_path / "a", "-1\n1\n2\n5\n"),
+        write(tmp_path / "b", "-4\n-3\n-2\n0.5\n1.5\n"),
+    )
+    assert "--nontargets" in cli("evaluate", same, others, fails=True).err
+    found = cli("evaluate", same, "--nontargets", others, "--json").json
+    assert (found["eer"], found["cllr"]) == pytest.approx((2 / 9, 0.731355), abs=1e-6)
+
+
+def test_a_file_name_that_is_not_utf8(cli, tmp_path):
+    path = write(tmp_path / os.fsdecode(b"r\xe9sultat.txt"), "a b 1.5 target\na c -0.5 nontarget\n")
+    cli("evaluate", path, "--report", report := tmp_path / "r.html")
+    assert "sultat" in report.read_text("utf-8")

@@ -1,17 +1,22 @@
-"""Score files and a key, joined by id into one set of trials."""
+"""Score files and a key as one set of trials, on one scale."""
 
 import logging
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import attrs
 import numpy as np
+import polars as pl
 
-from fusionkit.core.errors import FusionkitError, examples, suggest
+from fusionkit.core.errors import FusionkitError, suggest
 from fusionkit.core.state import Array
 from fusionkit.core.trials import Side, Trials
-from fusionkit.formats.scores.trial_lists import Id, TrialList, places_of, read_trial_list, shown
+from fusionkit.formats.scores.matching import counted, rows_in, union, without_repeats
+from fusionkit.formats.scores.scales import SCALE_HEADERS, on_natural_scale, scale_named_by
+from fusionkit.formats.scores.system_names import ScoreFiles, score_files
+from fusionkit.formats.scores.tables import plain_name
+from fusionkit.formats.scores.trial_lists import TrialList, read_trial_list, shown
 from fusionkit.formats.text import number_in
 
 log = logging.getLogger(__name__)
@@ -19,191 +24,223 @@ log = logging.getLogger(__name__)
 
 @attrs.frozen(kw_only=True)
 class ScoreOptions:
-    """`columns` is one layout for all files, or one each. A failure code may be `NAME=VALUE`."""
+    """How to read score files.
+
+    `columns` is one layout for all files, or one each. A failure code or a scale (`ln`, `log10`,
+    `log2`, `lr`, `distance` or `similarity`) is for all systems, or for one as `NAME=VALUE`.
+    With `nontargets`, a file of the non-targets' scores, the score file holds the targets'.
+    """
 
     columns: Sequence[str] = ()
     key_columns: str | None = None
     failure_codes: Sequence[str | float] = ()
+    scales: Sequence[str] = ()
+    nontargets: str | Path | None = None
+
+
+@attrs.frozen(eq=False)
+class SystemScores:
+    """One system's score for each trial, as it is written, and how to read it.
+
+    `answers` holds the `decision` and `reason` of a file that fusionkit wrote.
+    """
+
+    name: str
+    named: bool
+    written: Array
+    scale: str | None
+    failure_codes: tuple[float, ...] = ()
+    answers: pl.DataFrame | None = None
+
+    def values(self) -> Array:
+        """On the natural-log scale, with NaN for a failure."""
+        values = self.written
+        if self.failure_codes:
+            values = np.where(np.isin(values, self.failure_codes), np.nan, values)
+        if self.scale == "lr" and (values < 0).any():
+            raise FusionkitError(
+                f"{self.name}: {np.nanmin(values):g} is not a likelihood ratio. "
+                "For logarithms, say --scale ln or --scale log10."
+            )
+        return on_natural_scale(values, self.scale)
+
+    def decided(self, *decisions: str) -> Array:
+        if self.answers is None:
+            return np.zeros(len(self.written), bool)
+        return self.answers["decision"].is_in(decisions).fill_null(False).to_numpy()
+
+    @property
+    def refused(self) -> Array:
+        """The trials to which fusionkit gave an LLR of 0, for want of one."""
+        void = self.decided("atypical") & (self.written == 0)
+        return np.asarray(self.decided("unusable") | void)
 
 
 @attrs.frozen(eq=False)
 class ScoreSet:
-    """`listed` names the trials, in order. `signs` are the decisions in fusionkit's own files."""
+    """Several systems' scores for the `listed` trials. `notes` gathers the warnings.
+
+    `spoofs` counts the trials that were left out as spoofed.
+    """
 
     listed: TrialList
-    trials: Trials
-    signs: Mapping[str, Array]
+    systems: Sequence[SystemScores]
     notes: list[str]
-    failure_codes: list[tuple[int, float]]
+    spoofs: int = 0
+
+    def note(self, text: str) -> None:
+        log.warning("%s", text)
+        self.notes.append(text)
+
+    def without_spoofs(self) -> "ScoreSet":
+        if (spoofed := self.listed.spoofed) is None or not spoofed.any():
+            return self
+        self.note(f"{spoofed.sum():,} spoof trials of {len(spoofed):,} are left out.")
+        rows = np.flatnonzero(~spoofed)
+        systems = [
+            attrs.evolve(s, written=s.written[rows], answers=_at(s.answers, rows))
+            for s in self.systems
+        ]
+        return ScoreSet(self.listed.take(rows), systems, self.notes, int(spoofed.sum()))
+
+    @cached_property
+    def trials(self) -> Trials:
+        """With NaN for a missing score."""
+        return self._trials(fusing=False)
+
+    def for_fusion(self) -> Trials:
+        """With NaN also for an infinite score, and for a trial that fusionkit refused."""
+        return self._trials(fusing=True)
+
+    def _trials(self, *, fusing: bool) -> Trials:
+        scores = np.column_stack([system.values() for system in self.systems])
+        for system, values in zip(self.systems, scores.T, strict=True):
+            if len(rows := np.flatnonzero(~np.isfinite(values) if fusing else np.isnan(values))):
+                values[rows] = np.nan
+                self.note(
+                    f"{system.name}: {counted(self.listed, rows)} have no score: no evidence."
+                )
+            if fusing and len(rows := np.flatnonzero(system.refused)):
+                values[rows] = np.nan
+                self.note(f"{system.name}: {counted(self.listed, rows)} were refused, and stay so.")
+        models, tests = (
+            Side(self.listed.pairs[:, at], np.array([*map(shown, ids)], object))
+            for at, ids in enumerate((self.listed.models, self.listed.tests))
+        )
+        names = tuple(system.name for system in self.systems)
+        return Trials(models, tests, scores, names, names, self.listed.labels)
 
 
 def read_scores(
-    paths: Sequence[str | Path], key: str | Path | None = None, options: ScoreOptions | None = None
+    scores: ScoreFiles, key: str | Path | None = None, options: ScoreOptions | None = None
 ) -> ScoreSet:
     """The key's trials; without a key, those of the first file with labels, or of all files."""
-    options, notes = options or ScoreOptions(), list[str]()
-    if not paths or len(options.columns) not in (0, 1, len(paths)):
-        raise FusionkitError("Give one or more score files, and --columns once or once for each.")
-
-    def note(text: str) -> None:
-        log.warning("%s", text)
-        notes.append(text)
-
-    layouts = [*options.columns] * (len(paths) // len(options.columns)) if options.columns else []
+    options, sources = options or ScoreOptions(), score_files(scores)
+    if len(options.columns) not in (0, 1, len(sources)):
+        raise FusionkitError("Give --columns once, or once for each score file.")
+    layouts = [*(options.columns or [""])] * len(sources)
     files = [
-        read_trial_list(Path(path), layouts[number] if layouts else None, scored=True)
-        for number, path in enumerate(paths)
+        read_trial_list(source.path, layout, scored=True, spoofs=True)
+        for source, layout in zip(sources, layouts, strict=False)
     ]
+    if options.nontargets:
+        if key or len(files) > 1:
+            raise FusionkitError("--nontargets goes with one file of targets' scores, and no key.")
+        files = [
+            _two_lists(files[0], read_trial_list(Path(options.nontargets), layouts[0], scored=True))
+        ]
     if key:
-        listed = read_trial_list(Path(key), options.key_columns, scored=False)
+        whole = read_trial_list(Path(key), options.key_columns, scored=False, spoofs=True)
     else:
-        listed = next((file for file in files if file.labels is not None), None) or _union(files)
-    if (key or len(files) > 1) and (bare := [f.path for f in files if not f.has_ids]):
-        raise FusionkitError(f"{bare[0]} has no ids, so it cannot be joined with another file.")
-    own, listed = listed, _without_repeats(listed, note)
-    columns, signs = {}, {}
-    for name, file in zip(_names([file.path for file in files]), files, strict=True):
-        rows = None if file is own else rows_in(file, listed, note)
-        source = listed if rows is None else file
-        for column, values in source.scores.items():
-            label = name if len(source.scores) == 1 else f"{name}.{column}"
-            columns[label] = values if rows is None else np.where(rows < 0, np.nan, values[rows])
-            if source.signs is not None:
-                signs[label] = source.signs if rows is None else source.signs[rows] * (rows >= 0)
-    codes = list(_failure_codes(list(columns), options.failure_codes))
-    for number, code in codes:
-        values = list(columns.values())[number]
-        values[values == code] = np.nan
-    for name, values in columns.items():
-        if len(missing := np.flatnonzero(~np.isfinite(values))):
-            values[missing] = np.nan
-            note(f"{name}: {_counted(listed, missing)} have no score, which is no evidence.")
-    sides = [
-        Side(listed.pairs[:, at], np.array([shown(id) for id in ids], object))
-        for at, ids in enumerate((listed.models, listed.tests))
-    ]
-    scores, names = np.column_stack(list(columns.values())), tuple(columns)
-    return ScoreSet(
-        listed,
-        Trials(sides[0], sides[1], scores, names, names, listed.labels),
-        signs,
-        notes,
-        codes,
-    )
-
-
-def _counted(trials: TrialList, rows: Array) -> str:
-    such = f" (such as {examples(trials.named(rows[:3]))})" if trials.has_ids else ""
-    return f"{len(rows):,} of {len(trials):,} trials{such}"
-
-
-def _names(paths: Sequence[Path]) -> list[str]:
-    """Short and distinct: the stem, else with its folder, else the place in the list."""
-    stems = [Path(path.name.removesuffix(".gz")).stem for path in paths]
-    nested = [
-        f"{path.resolve().parent.name}/{stem}" for path, stem in zip(paths, stems, strict=True)
-    ]
-    numbered = [f"{stem} ({number})" for number, stem in enumerate(stems, 1)]
-    options = (stems, [path.name for path in paths], nested, numbered)
-    return next(names for names in options if max(Counter(names).values()) == 1)
-
-
-def _codes(trials: TrialList) -> Array:
-    return np.asarray(trials.pairs[:, 0].astype(np.int64) * len(trials.tests) + trials.pairs[:, 1])
-
-
-def _codes_among(file: TrialList, listed: TrialList) -> Array:
-    """The file's trials in the other list's numbering, or -1."""
-    models = places_of(file.models, listed.models)[file.pairs[:, 0]]
-    tests = places_of(file.tests, listed.tests)[file.pairs[:, 1]]
-    return np.where((models < 0) | (tests < 0), -1, models * len(listed.tests) + tests)
-
-
-def _repeats(codes: Array) -> tuple[Array, Array]:
-    """The rows that repeat an earlier one, and for each an earlier row."""
-    ordered = np.sort(codes)
-    repeated = ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] >= 0)]
-    rows = np.flatnonzero(np.isin(codes, repeated)) if len(repeated) else np.empty(0, int)
-    rows = rows[np.argsort(codes[rows], kind="stable")]
-    same = codes[rows[1:]] == codes[rows[:-1]]
-    return rows[1:][same], rows[:-1][same]
-
-
-def _refuse_conflicts(file: TrialList, later: Array, earlier: Array) -> None:
-    for values in (*file.scores.values(), *([] if file.labels is None else [file.labels])):
-        differ = (values[later] != values[earlier]) & ~(
-            np.isnan(values[later] * 1.0) & np.isnan(values[earlier] * 1.0)
-        )
-        if differ.any():
-            raise FusionkitError(
-                f"{file.path}: {_counted(file, later[differ])} are duplicates with other values. "
-                "If more columns tell trials apart, name them, as in --columns test=NAME+NAME."
+        whole = next((f for f in files if f.labels is not None), None) or _all_trials(files)
+    found = ScoreSet(whole, [], [])
+    listed, systems = without_repeats(whole, found.note, by_condition=True), []
+    for source, file, layout in zip(sources, files, layouts, strict=False):
+        if file is whole:
+            file, rows = listed, None
+        else:
+            if not (file.has_ids and whole.has_ids):
+                file = _by_position(file, whole, bool(layout), found.note)
+            file = without_repeats(file, found.note)
+            rows = rows_in(file, listed, found.note) if file.has_ids else None
+        ours = file.texts is not None and {"decision", "reason"} <= {*file.texts.columns}
+        answers = file.texts["decision", "reason"] if ours and file.texts is not None else None
+        for column, values in file.scores.items():
+            systems.append(
+                SystemScores(
+                    source.name if len(file.scores) == 1 else f"{source.name}.{column}",
+                    source.named,
+                    values if rows is None else np.append(values, np.nan)[rows],
+                    scale_named_by(plain_name(column)),
+                    answers=answers if rows is None else _at(answers, rows),
+                )
             )
+    return ScoreSet(listed, list(_with_options(systems, options)), found.notes)
 
 
-def _without_repeats(listed: TrialList, note: Callable[[str], None]) -> TrialList:
-    if not listed.has_ids:
-        return listed
-    later, earlier = _repeats(codes := _codes(listed))
-    if len(later) and listed.groups:
-        # In one table with its conditions, rows that differ in those are different trials.
-        described = np.column_stack([codes, *(places for _, places in listed.groups.values())])
-        later, earlier = _repeats(np.unique(described, axis=0, return_inverse=True)[1])
-    if not len(later):
-        return listed
-    _refuse_conflicts(listed, later, earlier)
-    note(f"{listed.path}: {_counted(listed, later)} are duplicates, and count once.")
-    return listed.take(np.setdiff1d(np.arange(len(listed)), later))
+def _at(answers: pl.DataFrame | None, rows: Array) -> pl.DataFrame | None:
+    return None if answers is None else pl.concat([answers, answers.clear(1)])[rows]
 
 
-def rows_in(file: TrialList, listed: TrialList, note: Callable[[str], None]) -> Array:
-    """For each listed trial, its row in the file, or -1."""
-    wanted, codes = _codes(listed), _codes_among(file, listed)
-    size = len(listed.models) * len(listed.tests)
-    if size > 8 * len(wanted):
-        # A sparse list is renumbered, so that a table with a place for each trial stays small.
-        distinct, ranks = np.unique(np.r_[-1, wanted, codes], return_inverse=True)
-        (wanted, codes), size = np.split(ranks[1:] - 1, [len(wanted)]), len(distinct)
-    row_of, numbers = np.full(size + 1, -1, np.int32), np.arange(len(codes), dtype=np.int32)
-    row_of[codes] = numbers
-    rows = row_of[wanted]
-    if len(repeated := np.flatnonzero((row_of[codes] != numbers) & (codes >= 0))):
-        _refuse_conflicts(file, repeated, row_of[codes[repeated]])
-        note(f"{file.path}: {_counted(file, repeated)} are duplicates, and count once.")
-    if (rows < 0).all():
+def _two_lists(targets: TrialList, others: TrialList) -> TrialList:
+    if len(targets.scores) != len(others.scores):
+        raise FusionkitError(f"{targets.path} and {others.path} must have the same columns.")
+    both = zip(targets.scores.items(), others.scores.values(), strict=True)
+    labels = np.arange(len(targets) + len(others)) < len(targets)
+    scores = {name: np.r_[first, second] for (name, first), second in both}
+    pairs = np.zeros((len(labels), 2), np.int32)
+    return TrialList(targets.path, [("",)], [("",)], pairs, scores, labels, has_ids=False)
+
+
+def _all_trials(files: Sequence[TrialList]) -> TrialList:
+    if len(files) > 1 and (bare := [file.path for file in files if not file.has_ids]):
         raise FusionkitError(
-            f"{file.path} and {listed.path} have no trial in common. They start with "
-            f"'{file.named(np.array([0]))[0]}' and '{listed.named(np.array([0]))[0]}'. "
-            "If the model and the test are swapped, say so with --columns."
+            f"{bare[0]} has no ids. Give the list of trials that its rows follow, or, for a file "
+            "of targets and a file of non-targets, give the second with --nontargets."
         )
-    listed_here = np.zeros(size + 1, bool)
-    listed_here[wanted] = True
-    if len(unlisted := np.flatnonzero(~listed_here[codes])):
-        note(f"{file.path}: {_counted(file, unlisted)} are not in {listed.path.name}.")
-    return rows
+    return union(files)
 
 
-def _union(files: Sequence[TrialList]) -> TrialList:
-    merged = files[0]
-    for file in files[1:]:
-        lists: list[list[Id]] = []
-        for known, theirs in ((merged.models, file.models), (merged.tests, file.tests)):
-            lists.append(known + [theirs[n] for n in np.flatnonzero(places_of(theirs, known) < 0)])
-        merged = TrialList(merged.path, lists[0], lists[1], merged.pairs)
-        new = np.setdiff1d(_codes_among(file, merged), known_codes := _codes(merged))
-        if len(new) == len(file):
-            raise FusionkitError(f"{file.path} and {merged.path} have no trial in common.")
-        pairs = np.column_stack(np.divmod(np.r_[known_codes, new], len(merged.tests)))
-        merged = attrs.evolve(merged, pairs=pairs.astype(np.int32))
-    return merged
+def _by_position(
+    file: TrialList, listed: TrialList, requested: bool, note: Callable[[str], None]
+) -> TrialList:
+    """The file with the list's ids, row for row."""
+    problem = f"{(listed if file.has_ids else file).path} has no ids"
+    if len(file) != len(listed):
+        raise FusionkitError(
+            f"{problem}, and rows cannot be paired in order: {file.path} has {len(file):,} "
+            f"and {listed.path} has {len(listed):,}."
+        )
+    if file.labels is not None and not (
+        listed.labels is None or (file.labels == listed.labels).all()
+    ):
+        raise FusionkitError(f"{problem}, and the labels in {file.path} and {listed.path} differ.")
+    # Without labels, no figure would show that the order is wrong.
+    if listed.labels is None and not requested:
+        raise FusionkitError(
+            f"{problem}. If its rows are in the list's order, say --columns score."
+        )
+    note(f"{problem}, so the rows of {file.path.name} and {listed.path.name} are paired in order.")
+    return attrs.evolve(listed, path=file.path, scores=file.scores, texts=file.texts)
 
 
-def _failure_codes(names: list[str], codes: Sequence[str | float]) -> Iterator[tuple[int, float]]:
-    """The number of a score column, and a value that means failure in it."""
-    for code in codes:
-        name, _, text = str(code).rpartition("=")
-        if (value := number_in(text)) is None:
-            raise FusionkitError(f"--failure-code {code}: give a number, or NAME=number.")
-        if name and name not in names:
-            raise FusionkitError(f"--failure-code: no system is '{name}'. {suggest(name, names)}")
-        yield from ((number, value) for number, own in enumerate(names) if name in ("", own))
+def _with_options(systems: list[SystemScores], options: ScoreOptions) -> Iterator[SystemScores]:
+    names = [system.name for system in systems]
+
+    def chosen(option: str, values: Sequence[str | float], name: str) -> list[str]:
+        """The option's values for this system, with its own ones last."""
+        pairs = sorted((str(value).rpartition("=")[::2] for value in values), key=lambda p: p[0])
+        for owner in {owner for owner, _ in pairs} - {"", *names}:
+            raise FusionkitError(f"{option}: no system is '{owner}'. {suggest(owner, names)}")
+        return [value for owner, value in pairs if owner in ("", name)]
+
+    for system in systems:
+        texts = chosen("--failure-code", options.failure_codes, system.name)
+        if len(codes := [c for c in map(number_in, texts) if c is not None]) < len(texts):
+            raise FusionkitError("--failure-code: give a number, or NAME=number.")
+        scale = [system.scale, *map(str.lower, chosen("--scale", options.scales, system.name))][-1]
+        if scale is not None and scale not in SCALE_HEADERS:
+            raise FusionkitError(f"--scale: there is no '{scale}'. {suggest(scale, SCALE_HEADERS)}")
+        if scale == system.scale and scale not in (None, "ln"):
+            log.info("%s: its header gives the scale '%s'.", system.name, scale)
+        yield attrs.evolve(system, scale=scale, failure_codes=tuple(codes))

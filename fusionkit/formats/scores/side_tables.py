@@ -6,18 +6,23 @@ from pathlib import Path
 
 import attrs
 import numpy as np
+import polars as pl
 
 from fusionkit.core.errors import FusionkitError, examples
 from fusionkit.core.state import Array
-from fusionkit.core.trials import Side, Trials
+from fusionkit.core.trials import ENROLMENT, Side, Trials
 from fusionkit.formats.kaldi.lists import read_speakers
-from fusionkit.formats.scores.joining import rows_in
-from fusionkit.formats.scores.layouts import HEADER_WORDS, column_named, header_layout, kind_of
+from fusionkit.formats.scores.layouts import HEADER_WORDS, column_named, header_layout
+from fusionkit.formats.scores.matching import rows_in, without_repeats
+from fusionkit.formats.scores.numbers import MISSING, numbers_in
 from fusionkit.formats.scores.tables import TextTable, read_table
 from fusionkit.formats.scores.trial_lists import Id, TrialList, places_of
 
 UNKNOWN = "(unknown)"
 _MOST_CATEGORIES = 30
+_MEASURE = (
+    r"^(?<number>[-+−]?[\d.,]*\d(?:[eE][-+]?\d+)?(?:[\s'’]\d{3}[\d.,]*)*)\s*(?<unit>[\p{L}%°/]*)$"
+)
 log = logging.getLogger(__name__)
 
 
@@ -68,7 +73,7 @@ class SideTable:
             )
             contents = {"row": self.table.cells.hash_rows().to_numpy()}
             own = TrialList(self.table.path, models, tests, np.c_[first, second], contents)
-            rows = rows_in(own, listed, log.info)
+            rows = rows_in(without_repeats(own, log.info), listed, log.info)
         else:
             rows = self.rows_of_recordings(listed.tests)[listed.pairs[:, 1]]
         if (rows < 0).all():
@@ -78,26 +83,71 @@ class SideTable:
             log.warning("%s lacks %d trials, such as %s.", self.table.path, len(lacking), such)
         return rows
 
-    def categories(self, column: int) -> tuple[list[str], Array]:
-        texts = self.table.texts(column).str.strip_chars().fill_null(UNKNOWN)
-        folded = texts.str.normalize("NFKC").str.to_lowercase().to_numpy().astype(str)
-        names, places = np.unique(folded, return_inverse=True)
-        return names.tolist(), places
+    def is_numeric(self, column: int) -> bool:
+        """Whether most of its cells, or of its distinct values, are numbers, with any unit."""
+        texts = self.table.texts(column).str.strip_chars().alias("text")
+        texts, rows = texts.filter(~texts.str.to_lowercase().is_in(MISSING)).value_counts()
+        numeric = texts.cast(pl.Float64, strict=False).is_not_null()
+        units = texts.str.extract(_MEASURE, 2)
+        # `1st` and `2nd` are names: no two of them share a unit.
+        shared = units.drop_nulls().is_duplicated().any()
+        numeric |= units.is_not_null() & ((units == "") | shared)
+        share = int(rows.filter(numeric).sum()) / max(int(rows.sum()), 1)
+        return bool(texts.is_empty() or share > 0.7 or numeric.sum() > 0.7 * len(texts))
 
-    def attributes(self) -> dict[str, Array]:
-        """Numbers as they are, and a column of text as a 0 or 1 for each of its values."""
-        found = {}
-        for name, column in self.value_columns.items():
-            if kind_of(self.table, column) in ("real", "whole", "binary"):
-                values = self.table.numbers(column)
-                found[name] = np.where(np.isfinite(values), values, np.nan)
-            elif len((categories := self.categories(column))[0]) <= _MOST_CATEGORIES:
-                found |= {
-                    f"{name}={v}": (categories[1] == n) * 1.0
-                    for n, v in enumerate(categories[0])
-                    if v != UNKNOWN
-                }
+    def measures(self, column: int) -> tuple[Array, str]:
+        """Its numbers, and the unit that they all have, as in `1234 ms`."""
+        texts = self.table.texts(column).str.strip_chars()
+        parts = texts.str.extract_groups(_MEASURE).struct.unnest()
+        units = parts["unit"].drop_nulls().unique(maintain_order=True)
+        if len(units) > 1:
+            first, row = ((parts["unit"] == unit).arg_true()[0] for unit in units[:2])
+            raise self.table.error(row, f"'{texts[row]}' has another unit than '{texts[first]}'.")
+        values = numbers_in(
+            parts["number"].fill_null(texts), self.table.separator, self.table.error
+        )
+        return np.where(np.isfinite(values), values, np.nan), "".join(units)
+
+    def attributes(self, trained: Sequence[str] | None = None) -> "Attributes":
+        """Numbers as they are, and a column of text as a 0 or 1 for each of its values.
+
+        With `trained`, just those attributes, so that each column is read as it was in training.
+        """
+        path, columns, found = self.table.path, self.value_columns, Attributes({}, {})
+        if trained is not None:
+            needed = {name if name in columns else name.partition("=")[0] for name in trained}
+            if lacking := needed - columns.keys():
+                raise FusionkitError(f"{path} lacks the columns {examples(sorted(lacking))}.")
+            columns = {name: at for name, at in columns.items() if name in needed}
+        for name, column in columns.items():
+            if self.is_numeric(column) if trained is None else name in trained:
+                found.values[name], found.units[name] = self.measures(column)
+                continue
+            values, places = categories(self.table.texts(column))
+            own = {f"{name}={v}": n for n, v in enumerate(values) if v != UNKNOWN}
+            if trained is None and len(own) > _MOST_CATEGORIES:
+                log.warning(
+                    "%s: '%s' is left out: it has %d different texts.", path, name, len(own)
+                )
+                continue
+            kept = own if trained is None else [t for t in trained if t.startswith(f"{name}=")]
+            if new := own.keys() - kept:
+                log.warning("%s: training never saw %s.", path, examples(sorted(new)))
+            found.values.update({value: (places == own.get(value, -1)) * 1.0 for value in kept})
         return found
+
+
+@attrs.frozen
+class Attributes:
+    """A table's values for each row, and the unit of each column of numbers, or an empty text."""
+
+    values: dict[str, Array]
+    units: dict[str, str]
+
+
+def categories(texts: pl.Series) -> tuple[list[str], Array]:
+    folded = texts.str.strip_chars().fill_null(UNKNOWN).str.normalize("NFKC").str.to_lowercase()
+    return folded.unique().sort().to_list(), folded.rank("dense").to_numpy().astype(int) - 1
 
 
 def read_conditions(path: Path, listed: TrialList, by: str | None) -> tuple[list[str], Array]:
@@ -106,9 +156,9 @@ def read_conditions(path: Path, listed: TrialList, by: str | None) -> tuple[list
     names = side.value_columns
     default = next((name for name in names if name.lower() == "condition"), next(iter(names), ""))
     column, rows = column_named(side.table, by or default), side.rows_of_trials(listed)
-    values, places = side.categories(column)
-    if len(values) > 12 and kind_of(side.table, column) in ("real", "whole"):
-        numbers = side.table.numbers(column)
+    values, places = categories(side.table.texts(column))
+    if len(values) > 12 and side.is_numeric(column):
+        numbers = side.measures(column)[0]
         edges = np.unique(np.nanpercentile(numbers, [25, 50, 75]))
         values = [f"up to {edge:g}" for edge in edges] + [f"over {edges[-1]:g}"]
         places = np.where(np.isnan(numbers), len(values), np.searchsorted(edges, numbers))
@@ -120,9 +170,35 @@ def read_conditions(path: Path, listed: TrialList, by: str | None) -> tuple[list
 
 
 def with_quality(trials: Trials, listed: TrialList, path: Path) -> Trials:
-    side = SideTable.read(path)
-    if not (values := side.attributes()):
-        raise FusionkitError(f"{path} has no column of quality values.")
+    return with_attributes(trials, listed, side := SideTable.read(path), side.attributes().values)
+
+
+def with_trained_quality(
+    trials: Trials, listed: TrialList, path: Path, trained: Sequence[str], units: Mapping[str, str]
+) -> Trials:
+    """With exactly the `trained` attributes, which must be in the same units."""
+    side, tested = (
+        SideTable.read(path),
+        [name for name in trained if not name.startswith(ENROLMENT)],
+    )
+    found = side.attributes(tested)
+    for name, unit in found.units.items():
+        if units.get(name, "") != unit and not np.isnan(found.values[name]).all():
+            was, now = (f"'{text}'" if text else "no unit" for text in (units.get(name), unit))
+            raise FusionkitError(f"{path}: '{name}' has {now}, and in training it had {was}.")
+    trials = with_attributes(trials, listed, side, {name: found.values[name] for name in tested})
+    if len(tested) == len(trained):
+        return attrs.evolve(trials, models=attrs.evolve(trials.models, quality={}))
+    if not trials.models.quality:
+        raise FusionkitError(f"{path} must describe the models too, as it did in training.")
+    return trials
+
+
+def with_attributes(
+    trials: Trials, listed: TrialList, side: SideTable, values: Mapping[str, Array]
+) -> Trials:
+    if not values:
+        raise FusionkitError(f"{side.table.path} has no column of quality values.")
 
     def at(rows: Array) -> dict[str, Array]:
         return {name: np.where(rows < 0, np.nan, column[rows]) for name, column in values.items()}

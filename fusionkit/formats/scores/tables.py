@@ -13,7 +13,16 @@ import polars as pl
 
 from fusionkit.core.errors import FusionkitError
 from fusionkit.core.state import Array
-from fusionkit.formats.text import decoded, has_content, number_in, read_lines, separator_of, split
+from fusionkit.formats.scores.numbers import MISSING, numbers_in
+from fusionkit.formats.text import (
+    MOST_TITLE_ROWS,
+    decoded,
+    has_content,
+    number_in,
+    read_lines,
+    separator_of,
+    split,
+)
 
 TARGET_WORDS = ("target", "tgt", "tar", "true", "yes", "same", "genuine", "client", "match")
 NONTARGET_WORDS = (
@@ -23,9 +32,9 @@ NONTARGET_WORDS = (
 LABELS = dict.fromkeys([*TARGET_WORDS, "1", "1.0", "1,0", "+1"], True) | dict.fromkeys(
     [*NONTARGET_WORDS, "0", "0.0", "0,0", "-1"], False
 )
-MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-")
+SPOOF_WORDS = ("spoof", "spoofed", "fake", "deepfake")
 SAMPLE_ROWS = 200
-_MOST_TITLE_ROWS = 10
+_QUOTED_CELL = re.compile(rb'(?<![^,;\t\n])"(?:[^"]++|"")*+"(?![^,;\t\n])')
 log = logging.getLogger(__name__)
 
 
@@ -41,13 +50,14 @@ class TextTable:
     header: list[str] | None
     cells: pl.DataFrame
     skipped: int
+    separator: str | None
 
     @property
     def width(self) -> int:
         return self.cells.width
 
     def error(self, row: int, message: str) -> FusionkitError:
-        lines = decoded(read_lines(self.path), self.path).split("\n")
+        lines = decoded(_unwrapped(read_lines(self.path)), self.path).split("\n")
         numbers = [number for number, line in enumerate(lines, 1) if has_content(line)]
         line = numbers[min(self.skipped + row, len(numbers) - 1)]
         return FusionkitError(f"{self.path}, line {line}: {message}")
@@ -59,57 +69,39 @@ class TextTable:
         """The distinct values of these columns, sorted, and each row's place among them."""
         series = self.texts(columns[0])
         for column in columns[1:]:
-            series = series + "\n" + self.texts(column)
+            series = series + "\0" + self.texts(column)
         if series.null_count():
             raise self.error(series.is_null().arg_true()[0], "a value is missing.")
         distinct = series.unique()
         codes = series.cast(pl.Enum(distinct)).to_physical().to_numpy()
-        cleaned = [tuple(map(_cleaned, value.split("\n"))) for value in distinct]
-        values = sorted(set(cleaned))
-        place = {value: number for number, value in enumerate(values)}
-        return values, np.array([place[value] for value in cleaned], np.int32)[codes]
+        parts = distinct.str.splitn("\0", len(columns)).struct.unnest()
+        # Undoes padding, and the apostrophe that keeps a formula as text in a spreadsheet.
+        parts = parts.select(pl.all().str.strip_chars().str.replace(r"^'([-=+@])", "$1"))
+        places = parts.to_struct().rank("dense").to_numpy().astype(np.int32) - 1
+        return parts[np.unique(places, return_index=True)[1]].rows(), places[codes]
 
     def numbers(self, column: int) -> Array:
-        """NaN where a cell is empty or says that it is missing."""
-        texts = self.texts(column)
-        values = texts.cast(pl.Float64, strict=False)
-        if values.null_count() > texts.null_count():
-            texts = texts.str.strip_chars().str.replace("−", "-", literal=True)
-            commas, points = (texts.str.contains(mark, literal=True) for mark in ",.")
-            if commas.any() and points.any():
-                row = commas.arg_true()[0]
-                problem = "could be a decimal or thousands, as the column also has points"
-                raise self.error(row, f"'{texts[row]}' {problem}. Use one decimal mark only.")
-            values = texts.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-            wrong = values.is_null() & ~texts.fill_null("").str.to_lowercase().is_in(MISSING)
-            if wrong.any():
-                row = wrong.arg_true()[0]
-                raise self.error(row, f"'{texts[row]}' is not a number.")
-        return values.fill_null(np.nan).to_numpy(writable=True)
+        return numbers_in(self.texts(column), self.separator, self.error)
 
-    def labels(self, column: int) -> Array:
+    def labels(self, column: int, *, spoofs: bool = False) -> Array:
+        """1 for a target, 0 for a non-target and, where allowed, −1 for a spoofed trial."""
+        known = LABELS | dict.fromkeys(SPOOF_WORDS if spoofs else (), -1)
         values, codes = self.codes([column])
         for number, (value,) in enumerate(values):
-            if value.lower() not in LABELS:
+            if value.lower() not in known:
                 row = int(np.argmax(codes == number))
                 raise self.error(row, f"'{value}' is not a label. Use target or nontarget.")
-        return np.asarray(np.array([LABELS[value.lower()] for (value,) in values])[codes])
-
-
-def _cleaned(cell: str) -> str:
-    """Undoes padding, and the apostrophe that keeps a formula as text in a spreadsheet."""
-    cell = cell.strip()
-    return cell[1:] if cell[:2] in ("'=", "'+", "'-", "'@") else cell
+        return np.asarray(np.array([known[value.lower()] for (value,) in values], np.int8)[codes])
 
 
 def read_table(path: Path, header_words: Sequence[str] = (), *, headed: bool = False) -> TextTable:
     """`header_words` tell a header from data where all cells are text."""
-    data = read_lines(path)
+    data = _unwrapped(read_lines(path))
     sample = _first_lines(data, path)
     if not sample:
         raise FusionkitError(f"{path} is empty.")
     lines = [line for _, line in sample]
-    separator = separator_of(lines[min(len(lines) // 2, _MOST_TITLE_ROWS) :], ragged=False)
+    separator = separator_of(lines[min(len(lines) // 2, MOST_TITLE_ROWS) :], ragged=False)
     rows = [split(line, separator) for line in lines]
     width = Counter(map(len, reversed(rows[len(rows) // 2 :]))).most_common(1)[0][0]
     skipped, header = _preamble(rows, width, header_words, headed)
@@ -125,7 +117,18 @@ def read_table(path: Path, header_words: Sequence[str] = (), *, headed: bool = F
         for number, column in enumerate(cells.iter_columns())
         if column.null_count() < len(column) or (names and names[number])
     ]
-    return TextTable(path, names and [names[n] for n in used], cells[:, used], skipped)
+    return TextTable(path, names and [names[n] for n in used], cells[:, used], skipped, separator)
+
+
+def _unwrapped(data: bytes) -> bytes:
+    """A space for each line break within a quoted cell, so that a line is a row."""
+    if b'"' not in data:
+        return data
+    text = np.frombuffer(data, np.uint8)
+    quotes, ends = (np.flatnonzero(text == ord(mark)) for mark in '"\n')
+    if not (np.searchsorted(quotes, ends) % 2).any():
+        return data
+    return _QUOTED_CELL.sub(lambda cell: cell[0].replace(b"\n", b" "), data)
 
 
 def _first_lines(data: bytes, path: Path) -> list[tuple[int, str]]:
@@ -146,15 +149,14 @@ def _preamble(
     rows: list[list[str]], width: int, header_words: Sequence[str], headed: bool
 ) -> tuple[int, list[str] | None]:
     """How many rows stand above the data, and which of them is the header."""
-    body = [row for row in rows[min(len(rows) // 2, _MOST_TITLE_ROWS) :] if len(row) == width]
+    body = [row for row in rows[min(len(rows) // 2, MOST_TITLE_ROWS) :] if len(row) == width]
     typed = [c for c in range(width) if sum(_is_value(row[c]) for row in body) > len(body) / 2]
     used = sum(any(row[c] for row in body) for c in range(width))
-    top = rows[:_MOST_TITLE_ROWS]
+    top = rows[:MOST_TITLE_ROWS]
 
     def is_full(row: list[str]) -> bool:
-        return (
-            len(row) >= width and not any(row[width:]) and sum(map(bool, row)) >= max(used - 1, 2)
-        )
+        least = max(used - 1, min(width, 2))
+        return len(row) >= width and not any(row[width:]) and sum(map(bool, row)) >= least
 
     def recurs(number: int) -> bool:
         later = {cell for row in rows[number + 1 :] for cell in row}
@@ -162,7 +164,7 @@ def _preamble(
 
     for number, row in enumerate(top):
         known = sum(plain_name(cell) in header_words for cell in row)
-        if is_full(row) and known >= (1 if headed else 2) and not recurs(number):
+        if is_full(row) and known >= (1 if headed else min(width, 2)) and not recurs(number):
             return number + 1, row[:width]
     for number, (row, following) in enumerate(zip(top, [*rows[1:], []], strict=False)):
         if not number and 2 < len(row) == width - 1 <= len(typed):
@@ -171,7 +173,7 @@ def _preamble(
         if is_full(row) and (not row[0] or (headed and not valued)):
             return number + 1, row[:width]
         # An id that recurs marks a faulty trial, which must be reported and not skipped.
-        if recurs(number) or (valued and sum(map(bool, row)) > 1):
+        if recurs(number) or (valued and sum(map(bool, row)) >= min(width, 2)):
             return number, None
         if is_full(row) and not (typed and all(row[c] for c in typed)):
             return number, None

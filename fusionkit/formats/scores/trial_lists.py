@@ -1,26 +1,40 @@
 """One score file, key or trial list, in any layout."""
 
+import logging
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TypeAlias
 
 import attrs
 import numpy as np
+import polars as pl
 
 from fusionkit.core.errors import FusionkitError
 from fusionkit.core.state import Array
-from fusionkit.formats.audio.sources import SUFFIXES
-from fusionkit.formats.scores.layouts import HEADER_WORDS, layout_of
-from fusionkit.formats.scores.tables import MISSING, TextTable, plain_name, read_table
+from fusionkit.formats.scores.layouts import HEADER_WORDS, kind_of, layout_of
+from fusionkit.formats.scores.numbers import MISSING
+from fusionkit.formats.scores.scales import BASELESS_HEADERS
+from fusionkit.formats.scores.tables import TextTable, plain_name, read_table
 from fusionkit.formats.text import composed, number_in
 
 # An id has several parts where a trial is also told by its side, or by other columns.
 Id: TypeAlias = tuple[str, ...]
+_ENDING = re.compile(
+    r"\.(wav|flac|sph|ogg|oga|opus|mp3|m4a|mp4|aac|amr|webm|mkv|mov|3gp|wma|aiff?|au|caf|npy)$",
+    re.IGNORECASE,
+)
+log = logging.getLogger(__name__)
 
 
 @attrs.frozen(eq=False)
 class TrialList:
-    """`pairs` holds each row's place in `models` and `tests`. `groups` are other text columns."""
+    """The rows of a score file, key or list. `pairs` holds their places in `models` and `tests`.
+
+    `spoofed` marks rows that are neither targets nor non-targets. `texts` are the columns that hold
+    no score or label, where a file has more than ids.
+    """
 
     path: Path
     models: list[Id]
@@ -28,8 +42,8 @@ class TrialList:
     pairs: Array
     scores: Mapping[str, Array] = attrs.Factory(dict)
     labels: Array | None = None
-    groups: Mapping[str, tuple[list[Id], Array]] = attrs.Factory(dict)
-    signs: Array | None = None
+    spoofed: Array | None = None
+    texts: pl.DataFrame | None = None
     has_ids: bool = True
 
     def __len__(self) -> int:
@@ -41,9 +55,14 @@ class TrialList:
             pairs=self.pairs[rows],
             scores={name: values[rows] for name, values in self.scores.items()},
             labels=None if self.labels is None else self.labels[rows],
-            groups={name: (ids, places[rows]) for name, (ids, places) in self.groups.items()},
-            signs=None if self.signs is None else self.signs[rows],
+            spoofed=None if self.spoofed is None else self.spoofed[rows],
+            texts=None if self.texts is None else self.texts[rows],
         )
+
+    def conditions(self) -> dict[str, pl.Series]:
+        """The columns of text that have few values."""
+        columns = () if self.texts is None else self.texts.get_columns()
+        return {c.name: c for c in columns if not c.null_count() and c.head(5000).n_unique() <= 200}
 
     def named(self, rows: Array) -> list[str]:
         pairs = self.pairs[rows].tolist()
@@ -55,37 +74,45 @@ def shown(id: Id) -> str:
 
 
 def places_of(ids: Sequence[Id], among: Sequence[Id]) -> Array:
-    """Where each id stands in `among`, or -1. An ending such as `.wav` may be left off."""
+    """Where each id stands in `among`, or -1. An ending such as `.wav` may be left off, or be
+    another, as long as that leaves no choice.
+    """
     if ids and among and len(ids[0]) != len(among[0]):
         # Outputs with one column for the id show its parts joined.
         ids, among = ([(shown(id),) for id in group] for group in (ids, among))
     exact = {id: number for number, id in enumerate(among)}
     places = np.array([exact.get(id, -1) for id in ids], np.int64)
     if (places < 0).any():
+        stems, their_stems = [*map(_stem, ids)], [*map(_stem, among)]
+        counts = Counter(stems), Counter(their_stems)
         unclaimed: dict[Id, list[int]] = {}
         for number in set(range(len(among))) - set(places.tolist()):
-            unclaimed.setdefault(_stem(among[number]), []).append(number)
+            unclaimed.setdefault(their_stems[number], []).append(number)
         for row in np.flatnonzero(places < 0).tolist():
-            found = unclaimed.get(stem := _stem(ids[row]), [])
-            if len(found) == 1 and stem in (_folded(ids[row]), _folded(among[found[0]])):
-                places[row] = found[0]
+            if len(found := unclaimed.get(stem := stems[row], [])) == 1:
+                alone = counts[0][stem] == counts[1][stem] == 1
+                if alone or stem in map(_folded, (ids[row], among[found[0]])):
+                    places[row] = found[0]
     return places
 
 
 def _folded(id: Id) -> Id:
-    return composed(id[0]), *(part.lower() for part in id[1:])
+    return composed(id[0]), *map(str.lower, id[1:])
 
 
 def _stem(id: Id) -> Id:
-    suffix = PurePosixPath(id[0]).suffix
-    name = id[0].removesuffix(suffix) if suffix.lower() in SUFFIXES else id[0]
-    return _folded((name, *id[1:]))
+    return _folded((_ENDING.sub("", id[0]), *id[1:]))
 
 
-def read_trial_list(path: Path, columns: str | None = None, *, scored: bool) -> TrialList:
-    """With `scored`, it must hold scores. Otherwise it is a key, or a list without labels."""
+def read_trial_list(
+    path: Path, columns: str | None = None, *, scored: bool, spoofs: bool = False
+) -> TrialList:
+    """With `scored`, it must hold scores. Otherwise it is a key, or a list without labels.
+
+    Without `spoofs`, the label `spoof` is an error.
+    """
     table = read_table(path, HEADER_WORDS)
-    if columns == "matrix" or (not columns and _is_matrix(table)):
+    if columns == "matrix" or (not columns and _is_matrix(table, scored)):
         return _matrix(table, scored)
     layout = layout_of(table, columns, scored=scored)
     if scored and "score" not in layout:
@@ -94,34 +121,37 @@ def read_trial_list(path: Path, columns: str | None = None, *, scored: bool) -> 
     if has_ids:
         models, model_places = table.codes(layout["model"])
         tests, test_places = table.codes([*layout["test"], *layout.get("side", [])])
-        pairs = np.c_[model_places, test_places]
+        pairs = np.column_stack([model_places, test_places])
     else:
         models, tests, pairs = [("",)], [("",)], np.zeros((len(table.cells), 2), np.int32)
-    labels = table.labels(layout["label"][0]) if "label" in layout else None
-    if labels is None and "speaker" in layout and has_ids:
+    labels = spoofed = None
+    if "label" in layout:
+        classes = table.labels(layout["label"][0], spoofs=spoofs)
+        labels, spoofed = classes > 0, classes < 0
+    elif "speaker" in layout and has_ids:
         speakers, places = table.codes(layout["speaker"])
-        labels = places_of(speakers, models)[places] == pairs[:, 0]
-    signs = None
-    if "decision" in layout and "reason" in (table.header or ()):
-        decisions = table.texts(layout["decision"][0])
-        signs = decisions.replace_strict({"target": 1, "nontarget": -1}, default=0).to_numpy()
-    names = table.header or [str(column + 1) for column in range(table.width)]
+        claimed, claims = table.codes(layout.get("claimed", layout["model"]))
+        labels = places_of(speakers, claimed)[places] == claims
+    names = [name or str(n) for n, name in enumerate(table.header or [""] * table.width, 1)]
     scores = {names[column]: table.numbers(column) for column in layout.get("score", []) if scored}
+    for name in (name for name in scores if plain_name(name) in BASELESS_HEADERS.split()):
+        log.warning("%s: '%s' names no base. Without --scale, it is a natural log.", path, name)
     values = {column for role in ("score", "label") for column in layout.get(role, [])}
-    groups = {
-        names[column]: table.codes([column])
-        for column in range(table.width if table.header else 0)
-        if column not in values
-        and not table.texts(column).null_count()
-        and table.texts(column).head(5000).n_unique() <= 200
-    }
-    return TrialList(path, models, tests, pairs, scores, labels, groups, signs, has_ids)
+    texts = {names[c]: table.texts(c) for c in range(table.width) if c not in values}
+    described = pl.DataFrame(texts) if texts and (table.header or "condition" in layout) else None
+    return TrialList(path, models, tests, pairs, scores, labels, spoofed, described, has_ids)
 
 
-def _is_matrix(table: TextTable) -> bool:
+def _is_matrix(table: TextTable, scored: bool) -> bool:
     if not table.header or table.width < 3:
         return False
     if any(plain_name(name) in HEADER_WORDS for name in table.header[1:]):
+        return False
+    # A column of labels beside a few systems' scores, or scores where the ids should be.
+    kinds = [kind_of(table, column) for column in range(min(table.width, 12))]
+    if kinds[0] in ("real", "binary") or (scored and "binary" in kinds and len(table.cells) > 3):
+        return False
+    if 2 * kinds[1:].count("text") >= len(kinds[1:]):
         return False
     cells = [(cell or "").strip().lower() for cell in table.cells.row(0)[1:]]
     return all(cell in MISSING or number_in(cell) is not None for cell in cells)
@@ -142,7 +172,7 @@ def _matrix(table: TextTable, scored: bool) -> TrialList:
     read = table.numbers if scored else table.labels
     values = np.column_stack([read(column) for column in range(1, table.width)]).ravel()
     if not scored:
-        return TrialList(table.path, models, tests, pairs, labels=values)
+        return TrialList(table.path, models, tests, pairs, labels=values > 0)
     same = places_of(tests, models)[pairs[:, 1]] == pairs[:, 0]
     return TrialList(
         table.path, models, tests, pairs, {"score": values}, same if same.any() else None

@@ -16,6 +16,7 @@ from fusionkit.runtime.files import atomic_file
 
 Form: TypeAlias = Literal["tsv", "kaldi", "nist"]
 _FIRST_COLUMNS = ("model", "test", "llr", "decision", "reason", "route")
+_LAST_COLUMN = "unbounded_llr"
 _BLOCK_ROWS = 1 << 17
 _FORMULA = r"^([=+\-@\t\r])"
 
@@ -64,9 +65,11 @@ def write_scores(
             text(results.reasons),
             results.routes,
         )
-        names = [f"{name}.score" if name in _FIRST_COLUMNS else name for name in trials.columns]
+        taken = (*_FIRST_COLUMNS, _LAST_COLUMN)
+        names = [f"{name}.score" if name in taken else name for name in trials.columns]
         raw = dict(zip(text(names), map(np.ascontiguousarray, trials.scores.T), strict=True))
-        table = pl.DataFrame(dict(zip(_FIRST_COLUMNS, values, strict=True)) | raw, nan_to_null=True)
+        first = dict(zip(_FIRST_COLUMNS, values, strict=True))
+        table = pl.DataFrame(first | raw | {_LAST_COLUMN: results.unbounded}, nan_to_null=True)
     with atomic_file(path) as file:
         for start in range(0, max(len(table), 1), _BLOCK_ROWS):
             header = form != "kaldi" and not start

@@ -1,0 +1,93 @@
+"""Which rows of two lists of trials are the same trial."""
+
+from collections.abc import Callable, Sequence
+
+import attrs
+import numpy as np
+import polars as pl
+
+from fusionkit.core.errors import FusionkitError, examples
+from fusionkit.core.state import Array
+from fusionkit.formats.scores.trial_lists import TrialList, places_of
+
+
+def counted(trials: TrialList, rows: Array) -> str:
+    such = f" (such as {examples(trials.named(rows[:3]))})" if trials.has_ids else ""
+    return f"{len(rows):,} of {len(trials):,} trials{such}"
+
+
+def _numbered(file: TrialList, among: TrialList) -> pl.DataFrame:
+    """A number for each of the file's trials by the other list's ids, or −1."""
+    models, tests = file.pairs.T
+    if file is not among:
+        models = places_of(file.models, among.models)[models]
+        tests = places_of(file.tests, among.tests)[tests]
+    numbers = models.astype(np.int64) * len(among.tests) + tests
+    numbers[(models < 0) | (tests < 0)] = -1
+    return pl.DataFrame({"trial": numbers})
+
+
+def without_repeats(
+    file: TrialList, note: Callable[[str], None], *, by_condition: bool = False
+) -> TrialList:
+    """Equal rows count once. With `by_condition`, rows of different conditions are not equal."""
+    trials = _numbered(file, file)
+    if not file.has_ids or np.diff(np.sort(trials["trial"].to_numpy())).all():
+        return file
+    conditions = [*file.conditions().values()] if by_condition else []
+    values = [*file.scores.values(), *(v for v in (file.labels, file.spoofed) if v is not None)]
+    first, new = (
+        pl.DataFrame({str(n): column for n, column in enumerate([*trials, *others])})
+        .to_struct()
+        .is_first_distinct()
+        .to_numpy()
+        for others in (conditions, [*conditions, *values])
+    )
+    if len(conflicts := np.flatnonzero(new & ~first)):
+        raise FusionkitError(
+            f"{file.path}: {counted(file, conflicts)} are duplicates with other values. "
+            "If more columns tell trials apart, name them, as in --columns test=NAME+NAME."
+        )
+    if len(repeats := np.flatnonzero(~first)):
+        note(f"{file.path}: {counted(file, repeats)} are duplicates, and count once.")
+    return file.take(np.flatnonzero(first))
+
+
+def rows_in(file: TrialList, listed: TrialList, note: Callable[[str], None]) -> Array:
+    """For each listed trial, its row in a file without repeats, or −1."""
+    theirs = _numbered(file, listed).with_row_index("row")
+    joined = _numbered(listed, listed).join(theirs, on="trial", how="left", maintain_order="left")
+    if len(joined) > len(listed):
+        raise FusionkitError(
+            f"{file.path} spells an id in two ways, such as with two endings, and "
+            f"{listed.path} does not say which it means."
+        )
+    if (rows := joined["row"].cast(pl.Int32).fill_null(-1).to_numpy()).max() < 0:
+        raise FusionkitError(
+            f"{file.path} and {listed.path} have no trial in common. They start with "
+            f"'{file.named(np.array([0]))[0]}' and '{listed.named(np.array([0]))[0]}'. "
+            "If the model and the test are swapped, say so with --columns."
+        )
+    used = np.zeros(len(file) + 1, bool)
+    used[rows] = True
+    if len(unlisted := np.flatnonzero(~used[:-1])):
+        note(f"{file.path}: {counted(file, unlisted)} are not in {listed.path.name}.")
+    return rows
+
+
+def union(files: Sequence[TrialList]) -> TrialList:
+    """The trials of the first file, and then those that only later ones have."""
+    merged = files[0]
+    for file in files[1:]:
+        models, tests = (
+            known + [theirs[n] for n in np.flatnonzero(places_of(theirs, known) < 0)]
+            for known, theirs in ((merged.models, file.models), (merged.tests, file.tests))
+        )
+        merged = TrialList(merged.path, models, tests, merged.pairs)
+        known = _numbered(merged, merged)
+        new = _numbered(file, merged).join(known, on="trial", how="anti", maintain_order="left")
+        if len(new) == len(file):
+            raise FusionkitError(f"{file.path} and {merged.path} have no trial in common.")
+        pairs = np.divmod(pl.concat([known, new])["trial"].to_numpy(), len(tests))
+        merged = attrs.evolve(merged, pairs=np.column_stack(pairs).astype(np.int32))
+    return merged

@@ -36,7 +36,6 @@ Columns = Annotated[
         help="The layout, as score,model,test or model=NAME,test=NAME,score=NAME; once or per file."
     ),
 ]
-KeyColumns = Annotated[str | None, Option(help="The key's layout, as label,model,test.")]
 FailureCodes = Annotated[
     list[str] | None,
     Option("--failure-code", metavar="[NAME=]VALUE", help="A score that means there is none."),
@@ -53,7 +52,7 @@ Scales = Annotated[
 
 def _options(
     columns: Columns,
-    key_columns: KeyColumns,
+    key_columns: o.KeyColumns,
     codes: FailureCodes,
     scales: Scales,
     nontargets: Nontargets = None,
@@ -95,7 +94,7 @@ def evaluate(
     ] = None,
     utt2spk: Utt2spk = None,
     columns: Columns = None,
-    key_columns: KeyColumns = None,
+    key_columns: o.KeyColumns = None,
     scale: Scales = None,
     failure_code: FailureCodes = None,
     as_json: o.Json = False,
@@ -138,7 +137,7 @@ def train(
     ] = None,
     utt2spk: Utt2spk = None,
     columns: Columns = None,
-    key_columns: KeyColumns = None,
+    key_columns: o.KeyColumns = None,
     scale: Scales = None,
     failure_code: FailureCodes = None,
     overrides: o.Set = None,
@@ -186,7 +185,7 @@ def apply(
         bool, Option("--allow-mismatch", help="Go on with scores that do not fit their system.")
     ] = False,
     columns: Columns = None,
-    key_columns: KeyColumns = None,
+    key_columns: o.KeyColumns = None,
     scale: Scales = None,
     failure_code: FailureCodes = None,
     overrides: o.Set = None,

@@ -159,13 +159,13 @@ def below_title(rows: Sequence[Row], is_data: Callable[[Row], object]) -> list[R
     def pattern(row: Row) -> str:
         return re.sub(r"\d+", "0", row.key)
 
-    def numeric(row: Row) -> list[bool]:
-        return [number_in(cell) is not None for cell in row.cells]
+    def numeric(row: Row) -> set[int]:
+        return {at for at, cell in enumerate(row.cells) if number_in(cell) is not None}
 
     data = rows[start : start + 1000] if start else []
-    patterns, layouts = {*map(pattern, data)}, {(*numeric(row),) for row in data}
+    patterns, columns = {*map(pattern, data)}, numeric(data[0]) if data else set()
     for number, row in enumerate(rows[:start]):
-        alike = pattern(row) in patterns or (any(numeric(row)) and (*numeric(row),) in layouts)
+        alike = pattern(row) in patterns or len(numeric(row) & columns) >= min(len(columns), 2) > 0
         if alike or number == MOST_TITLE_ROWS:
             return list(rows[number:])
         log.warning("%s", row.error(f"taken as a title: {row.key} {row.rest:.60}"))

@@ -103,8 +103,16 @@ def test_a_fault_is_named_with_its_line(folder, name, old, new, expected):
         read_data(folder)
 
 
+def test_faulty_leading_rows_are_no_title(folder):
+    faulty = "".join(f"lost{n} nowhere {n} 9\n" for n in range(3))
+    first = (folder / "wav.scp").read_text("utf-8").split()[0]
+    write(folder / "segments", f"{faulty}part {first} 0 1\n")
+    with pytest.raises(FusionkitError, match=r"(?s)line 1: 'nowhere'.*line 3: 'nowhere'"):
+        read_data(folder)
+
+
 def test_other_encodings_and_endless_lines_are_refused(folder):
-    write(folder / "text", "007 café".encode("utf-16"))
+    write(folder / "text", "007 café".encode("latin-1"))
     with pytest.raises(FusionkitError, match="not UTF-8"):
         read_data(folder)
     write(folder / "text", "a" * (18 << 20))

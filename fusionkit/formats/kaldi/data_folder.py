@@ -1,7 +1,6 @@
 """A Kaldi data folder as recordings, enrolments and trials."""
 
 import re
-from itertools import dropwhile
 from pathlib import Path
 
 import attrs
@@ -16,7 +15,7 @@ from fusionkit.formats.kaldi.audio import listed_audio
 from fusionkit.formats.kaldi.lists import Lists, Reading, find_file, members
 from fusionkit.formats.kaldi.words import transcripts
 from fusionkit.formats.scores.trial_lists import Id, places_of, read_trial_list, shown
-from fusionkit.formats.text import composed, read_rows
+from fusionkit.formats.text import below_title, composed, read_rows
 
 _MOST_PROBLEMS = 10
 
@@ -86,8 +85,7 @@ def _enrolments(lists: Lists, recordings: dict[str, Recording]) -> dict[str, lis
     name = "enroll" if (lists.folder / "enroll").is_file() else "spk2utt"
     path, models = lists.folder / name, dict[str, dict[str, Recording]]()
     rows = list(read_rows(path)) if path.is_file() else []
-    below_title = dropwhile(lambda r: not recordings.keys() & members(r, recordings), rows)
-    for row in list(below_title) or rows:
+    for row in below_title(rows, lambda row: recordings.keys() & members(row, recordings)):
         ids = members(row, recordings)
         if unknown := [f"'{id}'" for id in ids if id not in recordings]:
             lists.problems.append(row.error(f"unknown recording {examples(unknown)}."))

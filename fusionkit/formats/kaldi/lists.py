@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Callable, Container, Sequence
-from itertools import dropwhile
 from pathlib import Path
 
 import attrs
 
 from fusionkit.core.errors import raise_all
-from fusionkit.formats.text import Row, read_rows
+from fusionkit.formats.text import Row, below_title, read_rows
 
 
 @attrs.frozen(kw_only=True)
@@ -32,7 +31,7 @@ def find_file(name: str, folder: Path) -> Path:
 
 def read_speakers(path: Path) -> dict[str, str]:
     """An `utt2spk` file."""
-    rows = list(dropwhile(lambda row: len(row.cells) != 1, read_rows(path)))
+    rows = below_title(list(read_rows(path)), lambda row: len(row.cells) == 1)
     raise_all(
         row.error("expected `recording speaker`.") for row in rows[:999] if len(row.cells) != 1
     )
@@ -56,12 +55,10 @@ class Lists:
     problems: list[str] = attrs.Factory(list)
 
     def rows(self, name: str, is_data: Callable[[Row], object]) -> list[Row]:
-        """The list's rows, from the first that `is_data`: above it stand a title or a header."""
+        """The list's rows, without a title or a header above the first that `is_data`."""
         if not (path := self.folder / name).is_file():
             return []
-        rows = list(read_rows(path))
-        data = list(dropwhile(lambda row: not is_data(row), rows))
-        return _distinct(data or rows, self.problems.extend)
+        return _distinct(below_title(list(read_rows(path)), is_data), self.problems.extend)
 
 
 def members(row: Row, known: Container[str]) -> list[str]:

@@ -98,7 +98,9 @@ def run(
     analyse: Annotated[
         bool, Option("--analyse", help="Also print weights, routes and rules.")
     ] = False,
-    plots: Annotated[Literal["svg", "png"] | None, Option(help="Also save each plot.")] = None,
+    plots: Annotated[
+        Literal["svg", "png", "pdf"] | None, Option(help="Also save each plot.")
+    ] = None,
     overrides: o.Set = None,
     plugin: o.Plugin = None,
     jobs: o.Jobs = None,

@@ -191,6 +191,7 @@ def search_trials(engine: Engine, searcher: Searcher, trials: Trials) -> Search:
     names = ("all scores, no routing", "searched resolutions", "searched resolutions and routing")
     llrs = dict(zip(names, np.hstack([llrs for _, llrs in outer]), strict=True))
     nested = summarise(llrs, held_out.targets, speakers=held_out.speakers())
+    nested = nested.held_out_of(len(trials))
     drawn = bootstrap(llrs, held_out.targets, held_out.speakers())
     routing_helps = drawn and drawn.difference(names[2], names[1], "cllr")[1] < 0
     classifiers = dict(system.classifiers)

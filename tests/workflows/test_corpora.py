@@ -49,7 +49,8 @@ def test_prepare(cli, corpus, tmp_path, pattern, has_sessions):
 
 def test_run_writes_the_documented_outputs(results, corpus, cli):
     header, *rows = (line.split("\t") for line in (results / "scores.tsv").read_text().splitlines())
-    assert header == ["model", "test", "llr", "decision", "reason", "route", "acoustic", "words"]
+    assert header[:6] == ["model", "test", "llr", "decision", "reason", "route"]
+    assert header[6:] == ["acoustic", "words", "unbounded_llr"]
     assert [row[:2] for row in rows] == [
         line.split()[:2] for line in (corpus / "eval" / "trials").read_text().splitlines()
     ]

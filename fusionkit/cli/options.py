@@ -14,7 +14,6 @@ if TYPE_CHECKING:
         Model,
         Reading,
         Recording,
-        ScoreOptions,
         System,
         Table,
         Workspace,
@@ -28,7 +27,6 @@ Audios = Annotated[list[Path], Argument(help=f"One or more recordings. {_PART}")
 SystemName = Annotated[str, Argument(metavar="SYSTEM", help="A TOML file, or a preset's name.")]
 CorpusPath = Annotated[Path, Argument(help="A folder of background/, dev/ and eval/.")]
 ModelPath = Annotated[Path, Argument(help="A trained model's folder, or a ready model's name.")]
-ScoreFiles = Annotated[list[Path], Argument(help="Score files, in any usual layout.")]
 Name = Annotated[str, Argument(help="The speaker's name.")]
 
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting.")]
@@ -62,24 +60,7 @@ Prior = Annotated[float | None, Option(help="The decision's prior probability of
 CostMiss = Annotated[float | None, Option(help="The cost of a miss.")]
 CostFalseAlarm = Annotated[float | None, Option(help="The cost of a false alarm.")]
 
-Key = Annotated[Path | None, Option(help="Which trials are targets, if the scores do not say.")]
-Utt2spk = Annotated[
-    Path | None, Option("--utt2spk", metavar="FILE", help="Each recording's speaker.")
-]
-Quality = Annotated[
-    Path | None, Option(metavar="TABLE", help="Quality values, by recording or trial.")
-]
-Columns = Annotated[
-    list[str] | None,
-    Option(
-        help="The layout, as score,model,test or model=NAME,test=NAME,score=NAME; once or per file."
-    ),
-]
 KeyColumns = Annotated[str | None, Option(help="The key's layout, as label,model,test.")]
-FailureCodes = Annotated[
-    list[str] | None,
-    Option("--failure-code", metavar="[NAME=]VALUE", help="A score that means there is none."),
-]
 
 
 def system_from(name: str, overrides: list[str] | None, plugins: list[Path] | None) -> "System":
@@ -114,14 +95,6 @@ def reading_from(channel: str | None, allow_pipes: bool) -> "Reading":
     from fusionkit.formats.kaldi.lists import Reading
 
     return Reading(channel=channel, allow_pipes=allow_pipes)
-
-
-def score_options(
-    columns: list[str] | None, key_columns: str | None, codes: list[str] | None
-) -> "ScoreOptions":
-    from fusionkit.formats.scores.joining import ScoreOptions
-
-    return ScoreOptions(columns=columns or (), key_columns=key_columns, failure_codes=codes or ())
 
 
 def decision_from(

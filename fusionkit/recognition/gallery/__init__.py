@@ -1,0 +1,1 @@
+"""Enrolled speakers: their folder, its database, and the search among them."""

@@ -14,6 +14,7 @@ from fusionkit.core.state import Array, State, digest, state_digest
 from fusionkit.core.trials import AUDIO_ATTRIBUTES
 from fusionkit.core.waveform import FRAME_RATE, active_frames, frame_powers
 from fusionkit.recognition.model import Scorers
+from fusionkit.recognition.voices import Voice, find_voices, voices_from, voices_state
 from fusionkit.runtime.feature_store import FeatureStore, SharedState, batches
 
 _MODELS_PER_CALL = 1024
@@ -52,12 +53,14 @@ class Enrolment:
 class Pipeline:
     """Fitted classifiers and quality estimators, in a form that travels lightly to workers.
 
-    It alone binds recordings for scoring, which hides their speakers from plugins.
+    It alone binds recordings for scoring, which hides their speakers from plugins. Without a
+    `diariser`, as in training, every recording is taken to hold one voice.
     """
 
     store: FeatureStore
     classifiers: Mapping[str, tuple[Classifier, SharedState]] = attrs.Factory(dict)
     estimators: Mapping[str, tuple[QualityEstimator, SharedState]] = attrs.Factory(dict)
+    diariser: Extractor | None = None
 
     @classmethod
     def of(cls, scorers: Scorers, store: FeatureStore) -> "Pipeline":
@@ -75,7 +78,8 @@ class Pipeline:
     @property
     def key(self) -> list[tuple[str, str]]:
         fitted = (*self.classifiers.values(), *self.estimators.values())
-        return [(self.store.key(component), state.digest) for component, state in fitted]
+        keys = [(self.store.key(component), state.digest) for component, state in fitted]
+        return [*keys, (self.store.key(self.diariser), "")] if self.diariser else keys
 
     @property
     def attributes(self) -> list[str]:
@@ -109,6 +113,19 @@ class Pipeline:
         found = self.store.cached(("measure", keys, recording.key), measure)
         (problem, checksum, *notes), values = found["texts"].tolist(), found["values"]
         return Measurement(values[1:], problem, float(values[0]), checksum, notes)
+
+    def several_voices(self, recording: Recording) -> list[Voice]:
+        """Its voices, or none if it is to be scored whole."""
+        if not (diariser := self.diariser):
+            return []
+
+        def find() -> State:
+            if self.measure(recording).problem:
+                return {}
+            return voices_state(find_voices(diariser, self.store.bind(recording), least=2))
+
+        key = "voices", self.store.key(diariser), recording.key
+        return voices_from(self.store.cached(key, find))
 
     @property
     def unknown_quality(self) -> Array:

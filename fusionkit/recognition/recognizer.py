@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import attrs
 
@@ -11,13 +12,16 @@ from fusionkit.core.systems.system import Decision
 from fusionkit.formats.audio.sources import AudioInput, recording_of
 from fusionkit.formats.data import Data
 from fusionkit.recognition.comparison import Comparison, finite
+from fusionkit.recognition.enrolling import Enroller
 from fusionkit.recognition.identification import Identification
 from fusionkit.recognition.model import Model, Scorers
 from fusionkit.recognition.model_folder import as_model
-from fusionkit.recognition.pipeline import Enrolment, Pipeline
+from fusionkit.recognition.pipeline import Enrolment, Measurement, Pipeline
 from fusionkit.recognition.results import TrialResults
-from fusionkit.recognition.trial_scoring import score_data, score_speakers
+from fusionkit.recognition.trial_scoring import score_speakers, score_trials
 from fusionkit.recognition.validation import llr_interval
+from fusionkit.recognition.voice_pooling import answer
+from fusionkit.recognition.voices import Voice, find_voices
 from fusionkit.runtime.engine import Engine
 from fusionkit.runtime.feature_store import FeatureStore
 from fusionkit.runtime.threads import one_thread
@@ -49,8 +53,7 @@ class Recognizer:
 
     @pipeline.default
     def _in_process(self) -> Pipeline:
-        store = FeatureStore(self.workspace.open_cache())
-        return Pipeline.of(self.scorers, store.with_states(self.scorers.extractors))
+        return self._pipeline_on(FeatureStore(self.workspace.open_cache()))
 
     @property
     def scorers(self) -> Scorers:
@@ -60,10 +63,14 @@ class Recognizer:
 
     @one_thread
     def enroll(self, *audio: AudioInput) -> Enrolment:
-        """A speaker made from one or more recordings, for `verify` and `identify`."""
+        """A speaker made from one or more recordings, for `verify` and `identify`.
+
+        Of a recording with several voices, the one that the others share is used, or else one that
+        has most of the speech. If neither is clear, the enrolment's `problem` lists the voices.
+        """
         if not audio:
             raise FusionkitError("Enrolment needs one or more recordings.")
-        return self.pipeline.enroll([recording_of(item) for item in audio])
+        return Enroller(self.pipeline, self.model.fusion)([recording_of(item) for item in audio])
 
     def compare(
         self,
@@ -105,8 +112,8 @@ class Recognizer:
         self, speakers: Mapping[str, Enrolment], probe: Recording, decision: Decision | None = None
     ) -> TrialResults:
         """One recording's trial with each of these speakers, in their order."""
-        trials = score_speakers(Engine(self.pipeline.store), self.pipeline, speakers, probe)
-        return self.model.fusion.apply(trials, decision, explain=True)
+        scored = score_speakers(Engine(self.pipeline.store), self.pipeline, speakers, probe)
+        return answer(self.model.fusion, scored, decision, explain=True)
 
     def score(self, data: Data, *, explain: bool = False) -> TrialResults:
         """The answer to every trial of `data`, as `read_data` gives it. A trial whose test is in
@@ -114,8 +121,13 @@ class Recognizer:
         if not len(data.pairs):
             raise FusionkitError(f"{data.name} has no `trials` list, so there is nothing to score.")
         with self.workspace.open() as engine:
-            trials, same = score_data(engine, self._pipeline(engine), data)
-            results = self.model.fusion.apply(trials, explain=explain)
+            pipeline, fusion = self._pipeline(engine), self.model.fusion
+            enroller = Enroller(pipeline, fusion) if pipeline.diariser else None
+            scored = score_trials(engine, pipeline, data, enroller)
+            results = answer(fusion, scored, explain=explain)
+        trials, same = scored.trials, scored.same_audio
+        if scored.voices:
+            log.info("%d of the tests hold several voices.", len(scored.voices))
         for side, role in ((trials.tests, "tests"), (trials.models, "enrolments")):
             assert side.problems is not None
             problems = zip(side.ids, side.problems, strict=True)
@@ -141,9 +153,35 @@ class Recognizer:
             for recording, found in zip(recordings, measured, strict=True)
         ]
 
+    def diarize(self, *audio: AudioInput) -> list[list[Voice]]:
+        """For each recording its voices. An unusable one has none, and is named in a warning."""
+        if not self.model.system.diarisation:
+            raise FusionkitError(
+                "This model does not look for voices: its system has no [diarisation] table. "
+                "`general` and models trained from `robust` have one."
+            )
+        recordings = [recording_of(item) for item in audio]
+        with self.workspace.open() as engine:
+            work = partial(_diarized, self._pipeline(engine))
+            found = list(engine.map(work, recordings, "Finding voices", chunk=1))
+        for recording, (measured, _) in zip(recordings, found, strict=True):
+            for note in filter(None, (measured.problem, *measured.notes)):
+                log.warning("%s: %s.", recording.id, note)
+        return [voices for _, voices in found]
+
     def _pipeline(self, engine: Engine) -> Pipeline:
         """The pipeline in a form that reaches the engine's workers."""
         if not engine.is_parallel:
             return self.pipeline
-        store = attrs.evolve(self.pipeline.store, folder=engine.store.folder)
-        return Pipeline.of(self.scorers, store.with_states(self.scorers.extractors))
+        return self._pipeline_on(attrs.evolve(self.pipeline.store, folder=engine.store.folder))
+
+    def _pipeline_on(self, store: FeatureStore) -> Pipeline:
+        pipeline = Pipeline.of(self.scorers, store.with_states(self.scorers.extractors))
+        return attrs.evolve(pipeline, diariser=self.model.system.diarisation)
+
+
+def _diarized(pipeline: Pipeline, recording: Recording) -> tuple[Measurement, list[Voice]]:
+    assert pipeline.diariser
+    if (measured := Pipeline(pipeline.store).measure(recording)).problem:
+        return measured, []
+    return measured, find_voices(pipeline.diariser, pipeline.store.bind(recording))

@@ -1,14 +1,32 @@
 """The answers to a list of trials."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
 
 from fusionkit.core.state import Array
 from fusionkit.core.trials import Trials
+from fusionkit.recognition.voices import Voice
 
 DECISIONS = ("target", "nontarget", "inconclusive", "atypical", "unusable")
+
+
+@attrs.frozen(eq=False)
+class VoiceResults:
+    """What diarisation adds to the answers.
+
+    For each trial, `counts` says how many voices its test has, and `best` the number of the one
+    that is most like the speaker. `found` holds the voices of each test with several, by its row in
+    `trials.tests`. `answers` has a row for each such voice in each trial, and `rows` that trial's.
+    """
+
+    counts: Array
+    best: Array
+    found: Mapping[int, Sequence[Voice]]
+    rows: Array
+    answers: "TrialResults | None"
 
 
 @attrs.frozen(eq=False)
@@ -16,6 +34,8 @@ class TrialResults:
     """An LLR, a decision and any reason for withholding one, for each trial.
 
     `unbounded` is the LLR before its bounds, for ranking. `contributions` is trials × columns.
+    `voices` is there if the model has diarisation. Where a test has several, the LR is the mean of
+    theirs, and the scores, route and contributions are those of the best one.
     """
 
     trials: Trials
@@ -25,6 +45,14 @@ class TrialResults:
     reasons: Array
     routes: Array
     contributions: Array | None = None
+    voices: VoiceResults | None = None
+
+    def best_voice(self, trial: int) -> Voice | None:
+        """The voice that is most like this trial's speaker, if its test has several."""
+        if not self.voices or self.voices.counts[trial] < 2:
+            return None
+        voices = self.voices.found[int(self.trials.tests.index[trial])]
+        return voices[int(self.voices.best[trial]) - 1]
 
     @property
     def decision_codes(self) -> Array:

@@ -2,7 +2,10 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Protocol, TypeAlias
 
+import attrs
 import numpy as np
 
 from fusionkit.core.errors import examples
@@ -11,22 +14,58 @@ from fusionkit.core.state import Array, State, state_digest
 from fusionkit.core.trials import Side, Trials
 from fusionkit.formats.data import Data, same_audio
 from fusionkit.recognition.pipeline import Enrolment, Measurement, Pipeline
+from fusionkit.recognition.voices import Voice, voices_from, voices_state
 from fusionkit.runtime.engine import Engine
+from fusionkit.runtime.feature_store import SharedState
 
 _BATCH_RECORDINGS = 32
 _BATCH_BYTES = 12 << 20
+_Batch: TypeAlias = tuple[Mapping[str, Sequence[SharedState]], Sequence[Recording], Array]
 log = logging.getLogger(__name__)
 
 
+class Enrolling(Protocol):
+    """A way to enrol that depends on more than the pipeline. `key` names what else."""
+
+    @property
+    def key(self) -> str: ...
+
+    def __call__(self, recordings: Sequence[Recording]) -> Enrolment: ...
+
+
+@attrs.frozen(eq=False)
+class Scored:
+    """Scored trials. `same_audio` marks those whose test is in its own enrolment.
+
+    `voices` holds the voices of each test that has several, by the test's number. `by_voice` has
+    each of their trials once for each voice, in order, and `rows` gives their rows in `trials`.
+    """
+
+    trials: Trials
+    same_audio: Array
+    voices: Mapping[int, Sequence[Voice]]
+    by_voice: Trials | None
+    rows: Array
+
+
 def score_data(engine: Engine, pipeline: Pipeline, data: Data) -> tuple[Trials, Array]:
-    """The scored trials, and which of them have a test that is in its own enrolment."""
+    """The trials scored on whole recordings, and which have a test that is in its own enrolment."""
+    scored = score_trials(engine, pipeline, data)
+    return scored.trials, scored.same_audio
+
+
+def score_trials(
+    engine: Engine, pipeline: Pipeline, data: Data, enroller: Enrolling | None = None
+) -> Scored:
+    """Every trial of `data`. Models are made by `enroller`, or else from whole recordings."""
     members = list(data.models.values())
 
     def enroll_and_score() -> State:
         needed = np.unique(data.pairs[:, 0]).tolist()
         speakers = [Enrolment({}, pipeline.unknown_quality)] * len(members)
         recordings = [members[number] for number in needed]
-        found = engine.map(pipeline.enroll, recordings, f"Enrolling {data.name}", chunk=4)
+        enroll = enroller or pipeline.enroll
+        found = engine.map(enroll, recordings, f"Enrolling {data.name}", chunk=4)
         for speaker, number in zip(found, needed, strict=True):
             speakers[number] = speaker
         return _scored(engine, pipeline, speakers, data)
@@ -34,22 +73,23 @@ def score_data(engine: Engine, pipeline: Pipeline, data: Data) -> tuple[Trials, 
     # Kept whole as well as in batches, so that trying another fusion reads one file.
     content = [[recording.key for recording in own] for own in (*members, data.tests)]
     pairs = state_digest({"pairs": np.ascontiguousarray(data.pairs)})
-    scored = pipeline.store.cached(("trials", pipeline.key, content, pairs), enroll_and_score)
-    trials = _trials(pipeline, scored, list(data.models), data)
-    for name, side in (("tests", trials.tests), ("models", trials.models)):
-        notes = zip(side.ids, scored[name]["notes"].tolist(), strict=True)
+    key = "trials", pipeline.key, content, pairs, *([enroller.key] if enroller else [])
+    scored = pipeline.store.cached(key, enroll_and_score)
+    tests = [test.id for test in data.tests]
+    for name, ids in (("tests", tests), ("models", list(data.models))):
+        notes = zip(ids, scored[name]["notes"].tolist(), strict=True)
         if noted := [f"{id} ({note})" for id, note in notes if note]:
             log.warning("%s: notes on %d %s: %s", data.name, len(noted), name, examples(noted, 3))
-    return trials, scored["same_audio"]
+    return _unpacked(pipeline, scored, list(data.models), data)
 
 
 def score_speakers(
     engine: Engine, pipeline: Pipeline, speakers: Mapping[str, Enrolment], probe: Recording
-) -> Trials:
+) -> Scored:
     """One recording against each of these speakers."""
     data = Data("", [], {}, [probe], np.c_[np.arange(len(speakers)), np.zeros(len(speakers), int)])
     scored = _scored(engine, pipeline, list(speakers.values()), data)
-    return _trials(pipeline, scored, list(speakers), data)
+    return _unpacked(pipeline, scored, list(speakers), data)
 
 
 def _batches(tests: Sequence[Recording], pairs: Array) -> Iterator[tuple[list[int], Array]]:
@@ -70,7 +110,7 @@ def _batches(tests: Sequence[Recording], pairs: Array) -> Iterator[tuple[list[in
 
 
 def _scored(engine: Engine, pipeline: Pipeline, speakers: Sequence[Enrolment], data: Data) -> State:
-    """The scores, and each side's quality, problems and notes."""
+    """The scores, and each side's quality, problems and notes; the same for each test's voices."""
     plan, batches = list(_batches(data.tests, data.pairs)), []
     for numbers, rows in plan:
         needed, model_rows = np.unique(data.pairs[rows, 0], return_inverse=True)
@@ -81,31 +121,56 @@ def _scored(engine: Engine, pipeline: Pipeline, speakers: Sequence[Enrolment], d
         batches.append((models, [data.tests[number] for number in numbers], pairs))
     scores = np.empty((len(data.pairs), len(pipeline.columns)))
     tests = [Measurement(pipeline.unknown_quality)] * len(data.tests)
-    results = engine.map(pipeline.score, batches, data.name and f"Scoring {data.name}", chunk=1)
-    for (measured, block), (numbers, rows) in zip(results, plan, strict=True):
+    label, divided = data.name and f"Scoring {data.name}", {}
+    results = engine.map(partial(_score_batch, pipeline), batches, label, chunk=1)
+    for (measured, block, voices), (numbers, rows) in zip(results, plan, strict=True):
         scores[rows] = block
         for number, measurement in zip(numbers, measured, strict=True):
             tests[number] = measurement
-
-    def side(items: Sequence[Enrolment | Measurement]) -> State:
-        return {
-            "quality": np.array([item.quality for item in items]),
-            "problems": np.array([item.problem for item in items]),
-            "notes": np.array(["; ".join(item.notes) for item in items]),
-        }
-
+        for place, own in voices.items():
+            divided[str(numbers[place])] = {**own, "rows": rows[own["rows"]]}
     same = same_audio([s.checksums for s in speakers], [t.checksum for t in tests], data.pairs)
-    return {"scores": scores, "models": side(speakers), "tests": side(tests), "same_audio": same}
+    sides = {"models": _side_state(speakers), "tests": _side_state(tests)}
+    return {"scores": scores, **sides, "same_audio": same, "divided": divided}
 
 
-def _trials(pipeline: Pipeline, scored: State, names: list[str], data: Data) -> Trials:
+def _score_batch(
+    pipeline: Pipeline, batch: _Batch
+) -> tuple[list[Measurement], Array, dict[int, State]]:
+    """As `Pipeline.score`, and the scores of each voice of the probes that have several."""
+    models, probes, pairs = batch
+    measured, scores = pipeline.score(batch)
+    divided: dict[int, State] = {}
+    for place, probe in enumerate(probes):
+        if voices := pipeline.several_voices(probe):
+            rows, count = np.flatnonzero(pairs[:, 1] == place), len(voices)
+            own = np.c_[pairs[rows, 0].repeat(count), np.tile(np.arange(count), len(rows))]
+            found, block = pipeline.score((models, [voice.of(probe) for voice in voices], own))
+            divided[place] = {
+                "voices": voices_state(voices),
+                "tests": _side_state(found),
+                "rows": rows.repeat(count),
+                "scores": block,
+            }
+    return measured, scores, divided
+
+
+def _side_state(items: Sequence[Enrolment | Measurement]) -> State:
+    return {
+        "quality": np.array([item.quality for item in items]),
+        "problems": np.array([item.problem for item in items]),
+        "notes": np.array(["; ".join(item.notes) for item in items]),
+    }
+
+
+def _unpacked(pipeline: Pipeline, scored: State, names: list[str], data: Data) -> Scored:
     def side(index: Array, ids: list[str], speakers: list[str], found: State) -> Side:
         quality = dict(zip(pipeline.attributes, found["quality"].T, strict=True))
         problems = found["problems"].astype(object)
         return Side(index, np.array(ids, object), quality, np.array(speakers, object), problems)
 
     test_ids, columns = [test.id for test in data.tests], pipeline.columns
-    return Trials(
+    trials = Trials(
         side(data.pairs[:, 0], names, data.model_speakers or names, scored["models"]),
         side(data.pairs[:, 1], test_ids, data.test_speakers, scored["tests"]),
         scored["scores"],
@@ -113,3 +178,17 @@ def _trials(pipeline: Pipeline, scored: State, names: list[str], data: Data) -> 
         tuple(columns.values()),
         data.labels,
     )
+    if not (divided := {int(test): own for test, own in scored.get("divided", {}).items()}):
+        return Scored(trials, scored["same_audio"], {}, None, np.empty(0, int))
+    voices = {test: voices_from(own["voices"]) for test, own in divided.items()}
+    ids, index = list[str](), []
+    for test, own in divided.items():
+        index.append(len(ids) + np.arange(len(own["rows"])) % len(voices[test]))
+        ids += [f"{test_ids[test]} {voice.label}" for voice in voices[test]]
+    parts = divided.values()
+    rows, scores = (np.concatenate([own[name] for own in parts]) for name in ("rows", "scores"))
+    found = {n: np.concatenate([own["tests"][n] for own in parts]) for n in ("quality", "problems")}
+    tests = side(np.concatenate(index), ids, ids, found)
+    by_voice = attrs.evolve(trials.take(rows), tests=tests, scores=scores, labels=None)
+    order = np.argsort(rows, kind="stable")
+    return Scored(trials, scored["same_audio"], voices, by_voice.take(order), rows[order])

@@ -59,6 +59,7 @@ class Enroller:
         if not (mixed := [(r, voices[r.key]) for r in ordered if voices[r.key]]):
             return [Choice(recording) for recording in recordings]
         plain = [r for r in ordered if not voices[r.key] and not self.pipeline.measure(r).problem]
+        found: Sequence[tuple[Voice | None, bool]]
         if known := known or (self.pipeline.enroll(plain) if plain else None):
             found = [self._likest(known, *item) for item in mixed]
         else:
@@ -75,7 +76,7 @@ class Enroller:
         engine, plain = Engine(self.pipeline.store), attrs.evolve(self.pipeline, diariser=None)
         trials = (score_speakers(engine, plain, {"": speaker}, v.of(recording)) for v in voices)
         llr: Array = np.concatenate([self.fusion.apply(own.trials).unbounded for own in trials])
-        return voices[llr.argmax()], bool(llr.max() >= SHARED_LLR + math.log(len(voices)))
+        return voices[int(llr.argmax())], bool(llr.max() >= SHARED_LLR + math.log(len(voices)))
 
     def _common_voice(
         self, mixed: Sequence[tuple[Recording, Sequence[Voice]]]

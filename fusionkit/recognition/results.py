@@ -54,6 +54,14 @@ class TrialResults:
         voices = self.voices.found[int(self.trials.tests.index[trial])]
         return voices[int(self.voices.best[trial]) - 1]
 
+    def matched_spans(self) -> Array:
+        """For each trial that favours one of several voices, its turns as `spans=` takes them."""
+        spans = np.full(len(self.llr), "", object)
+        for trial in np.flatnonzero(self.llr > 0).tolist():
+            if voice := self.best_voice(trial):
+                spans[trial] = voice.spans
+        return spans
+
     @property
     def decision_codes(self) -> Array:
         """1 for `target`, −1 for `nontarget`, and 0 where there is no decision."""

@@ -154,6 +154,12 @@ class Speakers:
                 database.switch_to(self._model_id)
         return len(names)
 
+    def recordings(self, name: str) -> list[tuple[EnrolledRecording, Recording]]:
+        """Each of the speaker's recordings: its entry in the folder, and its stored audio."""
+        with self.folder.reading(self._model_id) as database:
+            entries = database.recordings(speaker := database.require(name))
+            return [(own, _stored_recording(database, speaker, name, own)) for own in entries]
+
     def verify(self, name: str, audio: AudioInput, decision: Decision | None = None) -> Comparison:
         """The likelihood ratio that the audio holds this enrolled speaker."""
         with self.folder.reading(self._model_id) as database:

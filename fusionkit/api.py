@@ -11,6 +11,7 @@ from fusionkit.formats.data import Corpus, Data
 from fusionkit.formats.kaldi.corpus import read_corpus
 from fusionkit.formats.kaldi.data_folder import read_data
 from fusionkit.formats.kaldi.lists import Reading
+from fusionkit.formats.matches import write_matches
 from fusionkit.formats.scores.joining import ScoreOptions
 from fusionkit.formats.scores.writing import write_scores
 from fusionkit.recognition.comparison import Comparison
@@ -24,8 +25,10 @@ from fusionkit.runtime.cache import Cache
 from fusionkit.runtime.workspace import Workspace
 from fusionkit.workflows.check import check
 from fusionkit.workflows.compare import compare
+from fusionkit.workflows.cosine import score_by_cosine
 from fusionkit.workflows.degrade import degrade
 from fusionkit.workflows.demo import demo
+from fusionkit.workflows.embed import embed
 from fusionkit.workflows.evaluate import evaluate
 from fusionkit.workflows.fuse import apply_fusion, train_fusion
 from fusionkit.workflows.new_plugin import new_plugin
@@ -35,7 +38,7 @@ from fusionkit.workflows.quality import measure_quality
 from fusionkit.workflows.run import run
 from fusionkit.workflows.score import score
 from fusionkit.workflows.search import search
-from fusionkit.workflows.speakers import Speakers, list_speakers, remove_speaker
+from fusionkit.workflows.speakers import Speakers, list_recordings, list_speakers, remove_speaker
 from fusionkit.workflows.train import train
 
 __all__ = [
@@ -65,8 +68,10 @@ __all__ = [
     "degrade",
     "demo",
     "describe_plugin",
+    "embed",
     "evaluate",
     "list_plugins",
+    "list_recordings",
     "list_speakers",
     "load_model",
     "load_system",
@@ -80,9 +85,11 @@ __all__ = [
     "run",
     "save_model",
     "score",
+    "score_by_cosine",
     "search",
     "summarise",
     "train",
     "train_fusion",
+    "write_matches",
     "write_scores",
 ]

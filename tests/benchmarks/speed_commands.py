@@ -13,7 +13,6 @@ from common import table
 from measuring import best_of, fusionkit_command, process
 
 import fusionkit
-from fusionkit.recognition.gallery import SpeakerFiles
 from fusionkit.synthetic import synthesise, write_corpus
 
 GROUP = 16
@@ -46,6 +45,9 @@ WORK = {
     "identify model y.wav --speakers store": "f.Speakers('model', 'store').identify('y.wav')",
     "speakers rebuild model --speakers store": "f.Speakers('model', 'store').rebuild()",
     "speakers list --speakers store": "f.list_speakers('store')",
+    "speakers remove-recording model 3 x.wav --speakers store": (
+        "f.Speakers('model', 'store').remove_recording('4', 'x.wav')"
+    ),
     "speakers remove 1 --speakers store": "f.remove_speaker('store', '2')",
 }
 SIZELESS = {
@@ -87,11 +89,15 @@ def make_inputs(scale):
 
 
 def fill_store(count):
-    fusionkit.Speakers("model", "store").enroll("0", "x.wav")
-    files = SpeakerFiles(Path("store"))
-    speaker = files.read("0")
-    for number in range(1, count):
-        files.write(str(number), {**speaker, "name": str(number)})
+    (speakers := fusionkit.Speakers("model", "store")).enroll("0", "x.wav")
+    model, attributes = speakers.recognizer.scorers.id, speakers.recognizer.pipeline.attributes
+    with speakers.folder.locked(), speakers.folder.writing() as database:
+        [entry] = database.recordings(first := database.require("0"))
+        [(_, enrolment, _)] = database.enrolments([database.enrolment_number("0")], attributes)
+        for number in range(1, count):
+            speaker = database.add_speaker(str(number))
+            database.add_recording(speaker, entry, database.content(first, entry.id))
+            database.set_enrolment(speaker, model, enrolment, attributes, None)
 
 
 def timed(command, call):

@@ -283,13 +283,13 @@ def test_each_front_end_equals_its_toolkits_recipe(tmp_path, frontend, kind):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_noise_floor_in_blocks_equals_one_draw_for_the_whole(seed):
     rng = np.random.default_rng(seed)
-    samples = bursts(17)[: rng.integers(80_000, 272_000)]
+    samples = np.tile(bursts(7), 9)[: rng.integers(300_000, 1_000_000) if seed else None]
     whole = samples + np.float32(0.01) * np.random.default_rng(0).standard_normal(
         len(samples), "f4"
     )
     expected = features(whole, "3d-speaker")
     rows = np.flatnonzero(
-        (np.arange(len(expected)) // 600 != seed) & (rng.random(len(expected)) < 0.9)
+        (np.arange(len(expected)) // 1200 != seed) & (rng.random(len(expected)) < 0.9)
     )
     chunks = np.array_split(rows, 1 + 2 * seed)
     for chunk, found in zip(

@@ -1,14 +1,17 @@
 """Front ends: from samples at 16 kHz to what a network reads, a row for every 10 ms."""
 
+import copy
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
 from fusionkit import Array
-from fusionkit_plugins.dsp.kaldi_fbank import HOP, LENGTH, kaldi_fbank
+from fusionkit_plugins.dsp.kaldi_fbank import HOP, LENGTH, RATE, kaldi_fbank
 
 FRONT_ENDS = ("wespeaker", "3d-speaker", "nemo", "waveform")
-_BLOCK_FRAMES = 500
+_BLOCK_FRAMES = 1000
+_KEPT_NOISE_SECONDS = 41
 
 
 def frame_count(samples: Array) -> int:
@@ -44,17 +47,32 @@ def chunk_features(
 
     The noise is added block by block, so that a long recording is never copied.
     """
-    rng, rows = np.random.default_rng(0), np.concatenate(chunks)
-    sizes = [len(chunk) for chunk in reversed(chunks)]
-    noisy, waiting = np.empty(0, np.float32), list[Array]()
-    for first in range(0, rows[-1] + 1, _BLOCK_FRAMES):
-        overlap = noisy[_BLOCK_FRAMES * HOP :]
-        fresh = samples[first * HOP + len(overlap) : (first + _BLOCK_FRAMES - 1) * HOP + LENGTH]
-        fresh = fresh + np.float32(noise) * rng.standard_normal(len(fresh), np.float32)
-        noisy = np.concatenate([overlap, fresh])
+    rows, sizes = np.concatenate(chunks), [len(chunk) for chunk in reversed(chunks)]
+    waiting = list[Array]()
+    for first, draws in zip(range(0, rows[-1] + 1, _BLOCK_FRAMES), _noise(), strict=False):
         start, end = np.searchsorted(rows, [first, first + _BLOCK_FRAMES])
+        block = samples[first * HOP :][: len(draws)]
+        noisy = block + np.float32(noise) * draws[: len(block)]
         waiting.append(features(noisy, frontend, rows[start:end] - first))
         while sizes and sum(map(len, waiting)) >= sizes[-1]:
             ready, rest = np.split(np.concatenate(waiting), [sizes.pop()])
             waiting = [rest]
             yield ready
+
+
+def _noise() -> Iterator[Array]:
+    """One fixed stream of noise, as the overlapping pieces that blocks of frames cover."""
+    step, (draws, rng) = _BLOCK_FRAMES * HOP, _first_noise()
+    rng = copy.deepcopy(rng)
+    while True:
+        if len(draws) < step + LENGTH - HOP:
+            draws = np.concatenate([draws, rng.standard_normal(step, np.float32)])
+        yield draws[: step + LENGTH - HOP]
+        draws = draws[step:]
+
+
+@cache
+def _first_noise() -> tuple[Array, np.random.Generator]:
+    """The stream's start, which is all that most recordings need, and what draws the rest."""
+    rng = np.random.default_rng(0)
+    return rng.standard_normal(_KEPT_NOISE_SECONDS * RATE, np.float32), rng

@@ -1,6 +1,5 @@
 """Reads and edits ONNX graphs. Importing it is slow, so it is imported only to prepare one."""
 
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,7 +10,7 @@ import onnx
 from onnx import NodeProto, helper, numpy_helper
 
 from fusionkit import Array
-from fusionkit_plugins.networks.sessions import feeds, start
+from fusionkit_plugins.networks.sessions import feeds, optimised, start
 
 
 class Graph:
@@ -32,10 +31,8 @@ class Graph:
     @classmethod
     def read(cls, path: Path, output: str) -> "Graph":
         """The graph with its constants folded, which evens out how it was exported."""
-        with tempfile.TemporaryDirectory() as folder:
-            whole = onnx.load(path, "protobuf").SerializeToString()
-            start(whole, folded_to=(folded := Path(folder, "folded.onnx")))
-            return cls(onnx.load(folded), output)
+        whole = onnx.load(path, "protobuf").SerializeToString()
+        return cls(onnx.load_from_string(optimised(whole, "ENABLE_BASIC")), output)
 
     def only_reader(self, name: str, *kinds: str) -> NodeProto | None:
         """The node that alone reads this tensor, if it is of one of these kinds."""

@@ -5,20 +5,20 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fusionkit import Array, FusionkitError, State, atomic_file, cache_folder
 from fusionkit_plugins.networks.identity import Identity, least_cosine, voices
 from fusionkit_plugins.networks.pooling import CutEmbedder
-from fusionkit_plugins.networks.sessions import CPU, Embedder, start
+from fusionkit_plugins.networks.sessions import CPU, Embedder, optimised, start
 
 if TYPE_CHECKING:
     from fusionkit_plugins.networks.graphs import Graph
 
 # Raise this when a change alters the graphs that are prepared.
-_VERSION = 1
+_VERSION = 2
 _LEAST_INTEGER_COSINE, _LEAST_EXACT_COSINE = 0.97, 0.9999
 log = logging.getLogger("fusionkit.network")
 
@@ -43,7 +43,7 @@ def open_network(
     if "in_float" in prepared:
         log.warning("The network runs in float, which is slower: %s.", prepared["in_float"])
     graph = prepared["graph"].tobytes() if "graph" in prepared else path
-    session = start(graph, providers, threads)
+    session = start(graph, providers, threads, str(prepared.get("level", "ENABLE_ALL")))
     if "tail" not in prepared:
         return Embedder(session, found.frontend, found.output)
     tail = start(prepared["tail"].tobytes(), providers)
@@ -72,7 +72,7 @@ def _prepare(path: Path, found: Identity, ranges: State | None, cut: bool) -> St
     from fusionkit_plugins.networks.graphs import Graph
     from fusionkit_plugins.networks.quantising import quantised
 
-    graph, prepared = None, dict[str, object]()
+    graph, prepared = None, dict[str, Any]()
     if ranges is not None:
         graph = quantised(_simplified(path, found), ranges, found.frontend) if ranges else None
         if graph is None:
@@ -80,9 +80,13 @@ def _prepare(path: Path, found: Identity, ranges: State | None, cut: bool) -> St
         elif (cosine := _likeness(graph, found)) < _LEAST_INTEGER_COSINE:
             prepared["in_float"] = f"in integers it would change too much (cosine {cosine:.2f})"
             graph = None
-        else:
-            prepared["graph"] = _as_bytes(graph, [])
-    return prepared | (_cut(graph or Graph.read(path, found.output), found) if cut else {})
+    if cut:
+        prepared |= _cut(graph or Graph.read(path, found.output), found)
+    if graph:
+        # Optimising it now, once, lets it start four times as fast.
+        whole = prepared.get("graph") or graph.part().SerializeToString()
+        prepared |= {"graph": optimised(whole, "ENABLE_EXTENDED"), "level": "DISABLE_ALL"}
+    return {k: np.frombuffer(v, np.uint8) if type(v) is bytes else v for k, v in prepared.items()}
 
 
 def _simplified(path: Path, found: Identity) -> "Graph":
@@ -114,12 +118,8 @@ def _cut(graph: "Graph", found: Identity) -> dict[str, object]:
     ][::-1]:
         if short.shape != long.shape and short.dtype == np.float32:
             return {
-                "graph": _as_bytes(graph, [name]),
-                "tail": _as_bytes(graph, [], name),
+                "graph": graph.part([name]).SerializeToString(),
+                "tail": graph.part(source=name).SerializeToString(),
                 "axis": np.not_equal(short.shape, long.shape).argmax(),
             }
     return {}
-
-
-def _as_bytes(graph: "Graph", outputs: list[str], source: str = "") -> Array:
-    return np.frombuffer(graph.part(outputs, source).SerializeToString(), np.uint8)

@@ -1,7 +1,8 @@
 """Runs an ONNX graph, and explains one that does not fit its front end."""
 
+import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 import numpy as np
@@ -21,12 +22,10 @@ def start(
     graph: Path | bytes,
     providers: tuple[str, ...] = CPU,
     threads: int = 1,
-    folded_to: Path | None = None,
+    level: str = "ENABLE_ALL",
+    saved_to: Path | None = None,
 ) -> Any:
-    """An ONNX Runtime session on exactly these providers.
-
-    `folded_to` receives the graph after the optimisations that hold on any machine.
-    """
+    """An ONNX Runtime session on exactly these providers, optimised to this level."""
     import onnxruntime
 
     if absent := set(providers) - set(onnxruntime.get_available_providers()):
@@ -36,9 +35,8 @@ def start(
     # Every recording has another length, so planning memory for one only costs time.
     options.enable_mem_pattern = False
     options.log_severity_level = 4
-    if folded_to:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        options.optimized_model_filepath = str(folded_to)
+    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, f"ORT_{level}")
+    options.optimized_model_filepath = str(saved_to or "")
     try:
         session = onnxruntime.InferenceSession(graph, options, list(providers), enable_fallback=0)
     except Exception as error:  # ONNX Runtime's errors have no common base.
@@ -50,6 +48,13 @@ def start(
             "libraries, or take it out of `providers`."
         )
     return session
+
+
+def optimised(graph: bytes, level: Literal["ENABLE_BASIC", "ENABLE_EXTENDED"]) -> bytes:
+    """The graph after ONNX Runtime's optimisations, at a level that suits any processor."""
+    with tempfile.TemporaryDirectory() as folder:
+        start(graph, level=level, saved_to=(path := Path(folder, "graph.onnx")))
+        return path.read_bytes()
 
 
 def feeds(session: Any, batch: Array, frontend: str) -> dict[str, Array]:

@@ -21,6 +21,7 @@ from fusionkit.recognition.model_folder import load_model, save_model
 from fusionkit.recognition.pipeline import Enrolment
 from fusionkit.recognition.recognizer import Recognizer
 from fusionkit.recognition.results import TrialResults
+from fusionkit.recognition.voices import Voice
 from fusionkit.runtime.cache import Cache
 from fusionkit.runtime.workspace import Workspace
 from fusionkit.workflows.check import check
@@ -28,6 +29,7 @@ from fusionkit.workflows.compare import compare
 from fusionkit.workflows.cosine import score_by_cosine
 from fusionkit.workflows.degrade import degrade
 from fusionkit.workflows.demo import demo
+from fusionkit.workflows.diarize import diarize
 from fusionkit.workflows.embed import embed
 from fusionkit.workflows.evaluate import evaluate
 from fusionkit.workflows.fuse import apply_fusion, train_fusion
@@ -60,6 +62,7 @@ __all__ = [
     "Speakers",
     "System",
     "TrialResults",
+    "Voice",
     "Workspace",
     "apply_fusion",
     "check",
@@ -68,6 +71,7 @@ __all__ = [
     "degrade",
     "demo",
     "describe_plugin",
+    "diarize",
     "embed",
     "evaluate",
     "list_plugins",

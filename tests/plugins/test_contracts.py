@@ -23,6 +23,7 @@ SMALL = {
 }
 SETTINGS = {
     "network": {"model": str(NETWORK), "frontend": "3d-speaker"},
+    "voices": {"network": {"use": "network", "model": str(NETWORK), "window": 1.2, "hop": 0.4}},
     "speech": {"examples": 10},
     "conditions": {
         "augmentation": {"use": "chain", "steps": ["white-noise"], "chances": 0.5, "copies": 40}
@@ -34,7 +35,7 @@ SETTINGS = {
 
 @pytest.mark.parametrize(("kind", "name"), COMPONENTS)
 def test_every_built_in_keeps_the_contract(kind, name):
-    if name == "network" and not NETWORK.exists():
+    if name in ("network", "voices") and not NETWORK.exists():
         pytest.skip("needs the network in ../shared")
     if name == "amr-vad" and not ctypes.util.find_library("opencore-amrnb"):
         pytest.skip("needs libopencore-amrnb")

@@ -17,6 +17,7 @@ from fusionkit.runtime.files import atomic_file
 Form: TypeAlias = Literal["tsv", "kaldi", "nist"]
 _FIRST_COLUMNS = ("model", "test", "llr", "decision", "reason", "route")
 _LAST_COLUMN = "unbounded_llr"
+_VOICE_COLUMNS = ("voices", "best_voice", "matched_spans")
 _BLOCK_ROWS = 1 << 17
 _FORMULA = r"^([=+\-@\t\r])"
 
@@ -65,11 +66,14 @@ def write_scores(
             text(results.reasons),
             results.routes,
         )
-        taken = (*_FIRST_COLUMNS, _LAST_COLUMN)
+        taken = (*_FIRST_COLUMNS, _LAST_COLUMN, *(_VOICE_COLUMNS if results.voices else ()))
         names = [f"{name}.score" if name in taken else name for name in trials.columns]
         raw = dict(zip(text(names), map(np.ascontiguousarray, trials.scores.T), strict=True))
         first = dict(zip(_FIRST_COLUMNS, values, strict=True))
         table = pl.DataFrame(first | raw | {_LAST_COLUMN: results.unbounded}, nan_to_null=True)
+        if voices := results.voices:
+            found = voices.counts, voices.best, text(results.matched_spans())
+            table = table.hstack(pl.DataFrame(dict(zip(_VOICE_COLUMNS, found, strict=True))))
     with atomic_file(path) as file:
         for start in range(0, max(len(table), 1), _BLOCK_ROWS):
             header = form != "kaldi" and not start

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import io
 import logging
 import random
 import struct
@@ -9,7 +10,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from fusionkit import FusionkitError, load_system, read_data
+import numpy as np
+import soundfile
+
+from fusionkit import FusionkitError, load_system, read_data, recording_of
 from fusionkit.core.registry import Registry
 from fusionkit.formats.kaldi.vectors import read_vectors
 from fusionkit.formats.scores.joining import read_scores
@@ -27,19 +31,29 @@ PIECES = [
 SCORES = b"a x 1.5 target\nb x -2 nontarget\na y 0.25 nontarget\n"
 FOLDER = {
     "wav.scp": b"f1 a.wav\nf2 sph2pipe -f wav -p -c 2 a.wav |\n",
-    "segments": b"u1 f1 0 1.5\nu2 f2 2 -1\n",
+    "segments": b"u1 f1 0 1.5\nu2 f2 2 -1 0\n",
     "utt2spk": b"u1 s\nu2 t\n",
     "text": b"u1 well, yes\n",
     "ctm": b";; note\nf2 B 2.5 0.2 no 0.9\n",
-    "enroll": b"m u1\n",
+    "reco2file_and_channel": b"f2 f2 B\n",
+    "enroll": b"modelid segmentid side\nm u1 a\n",
     "trials": b"m u2 nontarget\nm u1 target\n",
 }
+TURNS = [
+    b"SPEAKER a 1 0.5 1 <NA> <NA> A <NA> <NA>\nSPEAKER b 1 2 1 <NA> <NA> B <NA> <NA>\n",
+    b"0.5\t1.5\tA\n\\\t10\t20\n2\t3\tB\n",
+    b'File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n2\n<exists>\n1\n'
+    b'"IntervalTier"\n"who"\n0\n2\n2\n0\n1\n"A"\n1\n2\n"B"\n',
+]
 
 
 def mutated(data, rng):
     data = bytearray(data)
     for _ in range(rng.choice([1, 1, 2, 3, 8])):
-        start, source = rng.randrange(len(data) + 1), rng.randrange(len(data) + 1)
+        start, source = (
+            rng.randrange(min(len(data), rng.choice([200, len(data)])) + 1),
+            rng.randrange(len(data) + 1),
+        )
         insert = rng.choice([b"", rng.choice(PIECES), data[source : source + rng.randrange(20)]])
         data[start : start + rng.choice([0, 0, 1, 1, 4, 15])] = insert
     return bytes(data)
@@ -51,6 +65,22 @@ def side_table(path):
     with contextlib.suppress(FusionkitError):
         read_conditions(path, found.listed, None)
     with_quality(found.trials, found.listed, path)
+
+
+def audio_files():
+    samples = np.sin(np.arange(12000) ** 1.2)[:, None] * [0.1, 0.05]
+    for form in ("WAV", "FLAC", "OGG", "MP3", "NIST", "AIFF", "CAF", "AU"):
+        soundfile.write(buffer := io.BytesIO(), samples, 8000, format=form)
+        yield "audio", buffer.getvalue()
+
+
+def audio(path):
+    for spans in (None, "1.1-1.4"):
+        recording_of(path, spans=spans).waveform()
+
+
+def turns(path):
+    recording_of(path.with_name("a.wav"), turns=path, label="A")
 
 
 def targets():
@@ -75,6 +105,8 @@ def targets():
     presets = [path.read_bytes() for path in registry.presets.values()]
     return {
         "ark": (read_vectors, [("x.ark", ark)]),
+        "audio": (audio, list(audio_files())),
+        "turns": (turns, [("turns", text) for text in TURNS]),
         "lists": (lambda path: read_data(path.parent), list(FOLDER.items())),
         "scores": (lambda path: read_scores([path]), [("s", layout) for layout in layouts]),
         "tables": (side_table, [("t", text) for text in tables]),

@@ -1,12 +1,12 @@
 """Files, commands and arrays as sources of one channel of samples."""
 
 import hashlib
+import io
 import math
 import os
 import subprocess
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -18,8 +18,21 @@ from fusionkit.core.errors import FusionkitError
 from fusionkit.core.recording import Recording
 from fusionkit.core.state import Array, digest, state_digest
 from fusionkit.core.waveform import Sound
-from fusionkit.formats.audio.decoding import Stream, open_stream
-from fusionkit.formats.audio.reading import MAX_CHANNELS, read_selection
+from fusionkit.formats.audio.decoding import (
+    HEADERLESS,
+    Block,
+    Coding,
+    MissingPartError,
+    Track,
+    open_track,
+)
+from fusionkit.formats.audio.headers import has_header
+from fusionkit.formats.audio.reading import (
+    MAX_CHANNELS,
+    Opener,
+    SeveralSignalsError,
+    read_selection,
+)
 from fusionkit.formats.audio.selection import WORDS, Selection, selection_of, split_name
 from fusionkit.formats.text import decoded, read_lines
 from fusionkit.formats.turns.ctm import words_of_file
@@ -28,6 +41,8 @@ from fusionkit.runtime.files import file_digest
 SUFFIXES = (
     *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".mp4"),
     *(".aac", ".amr", ".3gp", ".webm", ".sph", ".aif", ".aiff", ".au"),
+    *(".wma", ".caf", ".mov", ".mkv", ".mka", ".avi", ".flv", ".mpg", ".ts", ".ac3", ".wv"),
+    *HEADERLESS,
 )
 AudioInput: TypeAlias = str | Path | bytes | IO[bytes] | tuple[Array, int] | Recording
 _BYTES = (bytes, bytearray, memoryview)
@@ -47,20 +62,36 @@ class File:
     checksum: str
 
     @classmethod
-    def at(cls, path: Path) -> "File":
+    def at(cls, path: Path, checksum: str | None = None) -> "File":
         if not os.path.isfile(path):
             raise FusionkitError(f"There is no file {path}.")
-        return cls(path.absolute(), _stamp(path), file_digest(path))
+        try:
+            checksum = file_digest(path) if checksum is None else checksum
+            return cls(path.absolute(), _stamp(path), checksum)
+        except OSError as error:
+            raise FusionkitError(f"Cannot read {path}: {error.strerror}.") from error
 
     @property
     def size(self) -> int:
         return self.stamp[0]
 
-    def open(self) -> IO[bytes]:
+    @cached_property
+    def headerless(self) -> Coding | None:
+        """The coding and rate that its ending names, if it has no header to do so."""
+        if not (named := HEADERLESS.get(self.path.suffix.lower())):
+            return None
+        with self.open() as file:
+            return None if has_header(file) else named
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
         try:
             if _stamp(self.path) != self.stamp:
                 raise FusionkitError(f"{self.path} changed during the run. Run it again.")
-            return self.path.open("rb", buffering=0)
+            with io.FileIO(self.path) as file:
+                # FFmpeg would take a hint from the name, and results must follow content alone.
+                file.name = ""
+                yield file
         except OSError as error:
             raise FusionkitError(f"Cannot read {self.path}: {error.strerror}.") from error
 
@@ -81,8 +112,8 @@ class Command:
         output = _output_of(line)
         return cls(line, len(output), hashlib.sha256(output).hexdigest())
 
-    def open(self) -> AbstractContextManager[IO[bytes]]:
-        return _on_disk(_output_of(self.line))
+    def open(self) -> IO[bytes]:
+        return io.BytesIO(_output_of(self.line))
 
     def __str__(self) -> str:
         return self.line
@@ -102,20 +133,11 @@ class Upload:
     def checksum(self) -> str:
         return hashlib.sha256(self.content).hexdigest()
 
-    def open(self) -> AbstractContextManager[IO[bytes]]:
-        return _on_disk(self.content)
+    def open(self) -> IO[bytes]:
+        return io.BytesIO(self.content)
 
     def __str__(self) -> str:
         return "The audio"
-
-
-@contextmanager
-def _on_disk(content: bytes) -> Iterator[IO[bytes]]:
-    with tempfile.TemporaryFile(buffering=0) as file:
-        with open(file.fileno(), "wb", closefd=False) as writer:
-            writer.write(content)
-        file.seek(0)
-        yield file
 
 
 def _output_of(line: str) -> bytes:
@@ -127,12 +149,19 @@ def _output_of(line: str) -> bytes:
 
 @attrs.frozen(eq=False)
 class EncodedAudio:
+    """A part of a file. One that is `listed` among many is unusable where it needs a choice."""
+
     source: File | Command | Upload
     selection: Selection = Selection()
+    listed: bool = False
 
     @cached_property
     def digest(self) -> str:
-        return digest(self.source.checksum, self.selection.key)
+        return digest(self.source.checksum, self.selection.key, *self._headerless or ())
+
+    @property
+    def _headerless(self) -> Coding | None:
+        return self.source.headerless if isinstance(self.source, File) else None
 
     @property
     def size(self) -> int:
@@ -140,8 +169,17 @@ class EncodedAudio:
         return self.source.size if seconds == math.inf else int(seconds * 32_000)
 
     def read(self, highest_rate: int | None) -> Sound:
-        with self.source.open() as file, open_stream(file, self.selection.spans[0][0]) as stream:
-            return read_selection(stream, self.selection, highest_rate, str(self.source))
+        return _read(self._track, self.selection, highest_rate, str(self.source), self.listed)
+
+    def check(self) -> int:
+        """Raises unless its start decodes, and gives its number of channels."""
+        with self._track(self.selection.track or 1) as track:
+            return track.channels
+
+    @contextmanager
+    def _track(self, number: int) -> Iterator[Track]:
+        with self.source.open() as file, open_track(file, number, self._headerless) as track:
+            yield track
 
 
 @attrs.frozen(eq=False)
@@ -164,8 +202,38 @@ class ArrayAudio:
     def read(self, highest_rate: int | None) -> Sound:
         block = self.samples.astype(np.float32, copy=False)
         block = block[:, None] if block.ndim == 1 else block
-        stream = Stream(self.rate, block.shape[1], len(block), 0, iter([block]))
-        return read_selection(stream, self.selection, highest_rate, "The array")
+        if (self.selection.track or 1) > 1:
+            raise FusionkitError("An array has no tracks. Pick a channel.")
+        track = nullcontext(_ArrayTrack(block, self.rate))
+        return _read(lambda _: track, self.selection, highest_rate, "The array")
+
+
+class _ArrayTrack:
+    count, declared = 1, None
+
+    def __init__(self, samples: Array, rate: int) -> None:
+        self._samples, self.rate, self.useful_rate = samples, rate, rate
+        self.channels, self.estimate = samples.shape[1], len(samples) / max(rate, 1)
+        self.notes: list[str] = []
+
+    def lasts_over(self, seconds: float) -> bool:
+        return self.estimate > seconds
+
+    def blocks(self, start: float) -> Iterator[Block]:
+        return iter([Block(0, self._samples)])
+
+
+def _read(
+    open_track: Opener, part: Selection, highest_rate: int | None, name: str, listed: bool = False
+) -> Sound:
+    try:
+        return read_selection(open_track, part, highest_rate)
+    except MissingPartError as error:
+        raise FusionkitError(f"{name} {error}.") from error
+    except SeveralSignalsError as error:
+        if listed:
+            raise
+        raise FusionkitError(f"{name} {str(error).removeprefix('it ')}.") from error
 
 
 def recording_of(

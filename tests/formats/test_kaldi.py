@@ -3,6 +3,7 @@ import pytest
 import soundfile
 
 from fusionkit import FusionkitError, Reading, read_data
+from fusionkit.core.errors import UnusableAudioError
 from support import write
 
 LISTS = {
@@ -162,3 +163,100 @@ def test_voxceleb_trials_and_paths_from_the_current_folder(folder, monkeypatch):
         ("id1/b.wav", "id2/c.wav"),
         [True, False],
     )
+
+
+@pytest.fixture
+def call(tmp_path):
+    """A folder with a two-sided call and a file of one side, and the call's samples."""
+    samples = np.random.default_rng(0).integers(-9000, 9000, (16000, 2)) / 32768
+    soundfile.write(tmp_path / "call.wav", samples, 8000)
+    soundfile.write(tmp_path / "split.wav", samples[::-1, 1], 8000)
+    return samples
+
+
+def heard(recording):
+    return recording.audio.read(None).samples.tolist()
+
+
+def test_the_fifth_field_of_segments_is_the_channel_from_zero(tmp_path, call):
+    write(tmp_path / "wav.scp", "both call.wav\nfar call.wav channel=2\n")
+    write(tmp_path / "segments", "u1 both 0 1 0\nu2 both 0 1 1\nu3 far 0 1 0\n")
+    write(tmp_path / "ctm", "both A 0.2 0.1 near\n")
+    found = read_data(tmp_path, Reading(channel=1)).recordings
+    assert [heard(r) for r in found] == [call[:8000, n].tolist() for n in (0, 1, 1)]
+    assert [r.words for r in found] == [("near",), None, None]
+    for line in ("u1 far 0 1 2", "u1 both 0 1 anna"):
+        write(tmp_path / "segments", line)
+        with pytest.raises(FusionkitError, match=r"line 1: .*channel"):
+            read_data(tmp_path)
+
+
+def test_reco2file_and_channel_finds_the_words(tmp_path, call):
+    write(tmp_path / "wav.scp", "r1 call.wav channel=1\nr2 split.wav\n")
+    write(tmp_path / "reco2file_and_channel", "r1 sw7 A\nr2 sw7 B\n")
+    write(tmp_path / "ctm", "sw7 A 0.2 0.1 near\nsw7 B 0.2 0.1 far\n")
+    assert [r.words for r in read_data(tmp_path).recordings] == [("near",), ("far",)]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        "call call.wav\nsplit split.wav\n",
+        "call-A call.wav channel=1\ncall-B call.wav channel=2\nsplit_b split.wav\n",
+    ],
+)
+@pytest.mark.parametrize("header", ["modelid\tsegmentid\tside\n", ""])
+def test_nist_tables_pick_their_side(tmp_path, call, files, header):
+    write(tmp_path / "wav.scp", files)
+    write(tmp_path / "enroll", header + "m1\tcall\tb\nm1\tsplit.sph\tb\nm2\tcall\ta\n")
+    trials = (
+        "modelid\tsegmentid\tside\ttargettype\nm1\tcall\ta\tnontarget\nm2\tcall\tb\tnontarget\n"
+    )
+    write(tmp_path / "trials", trials)
+    data = read_data(tmp_path)
+    assert [heard(r) for r in data.models["m1"]] == [call[:, 1].tolist(), call[::-1, 1].tolist()]
+    assert {r.id: heard(r) for r in data.tests} == {
+        "call:a": call[:, 0].tolist(),
+        "call:b": call[:, 1].tolist(),
+    }
+
+
+def test_a_side_that_the_lists_contradict_is_refused(tmp_path, call):
+    write(tmp_path / "wav.scp", "call call.wav channel=1\nsplit split.wav\n")
+    write(tmp_path / "trials", "modelid\tsegmentid\tside\nsplit\tcall\tb\n")
+    with pytest.raises(FusionkitError, match=r"side b of 'call'.*picks channel 1"):
+        read_data(tmp_path)
+
+
+def test_a_listed_file_of_two_people_is_unusable_and_no_error(tmp_path, call):
+    write(tmp_path / "wav.scp", "call call.wav\n")
+    with pytest.raises(UnusableAudioError, match="2 different channels"):
+        read_data(tmp_path).recordings[0].waveform()
+
+
+def test_sph2pipe_really_runs_where_only_it_can_decode(tmp_path, call):
+    write(tmp_path / "a b.sph", b"NIST_1A\n 1024\nsample_coding -s27 ulaw,embedded-shorten-v2.00\n")
+    script = f'#!/bin/sh\n[ "$5" = 2 ] && [ -f "$6" ] && cat {tmp_path}/split.wav\n'
+    write(tmp_path / "sph2pipe", script).chmod(0o755)
+    write(tmp_path / "wav.scp", f"r {tmp_path}/sph2pipe -f wav -p -c 2 a b.sph |\n")
+    assert heard(*read_data(tmp_path, Reading(allow_pipes=True)).recordings) == [*call[::-1, 1]]
+    with pytest.raises(UnusableAudioError, match="--allow-pipes"):
+        read_data(tmp_path).recordings[0].waveform()
+
+
+@pytest.mark.parametrize(
+    ("name", "first"),
+    [
+        ("segments", "u1 cal 0 1"),
+        ("segments", "u1 cal 0.5"),
+        ("segments", "u1 cal O l"),
+        ("wav.scp", "call2 gone"),
+        ("enroll", "m1 u9"),
+    ],
+)
+def test_a_faulty_first_row_is_no_title(tmp_path, call, name, first):
+    lists = {"wav.scp": "call split.wav", "segments": "u2 call 0 1", "enroll": "m1 u2"}
+    for own, line in (lists | {"trials": "m1 u2 target"}).items():
+        write(tmp_path / own, f"{first}\n{line}\n" if own == name else line)
+    with pytest.raises(FusionkitError, match=f"{name}, line 1"):
+        read_data(tmp_path)

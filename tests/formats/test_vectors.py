@@ -14,7 +14,15 @@ BINARY = (
 
 def test_every_form_gives_the_same_vectors(tmp_path):
     np.savez(tmp_path / "x.npz", **{"a": [1, 2], "007": [[3.0, 4.0]]})
+    np.savez(tmp_path / "table.npz", ids=["a", "007"], data=[[1, 2], [3, 4]])
+    (tmp_path / "files").mkdir()
+    np.save(tmp_path / "files" / "a.npy", [1, 2])
+    np.save(tmp_path / "files" / "007.npy", [[3.0, 4.0]])
     paths = [
+        tmp_path / "table.npz",
+        tmp_path / "files",
+        write(tmp_path / "x.txt", "a [ 1 2 ]\n007 [ 3 4 ]\n"),
+        write(tmp_path / "plain.txt", "a 1 2\n007 3 4.0\n"),
         write(tmp_path / "x.ark", BINARY),
         write(tmp_path / "text.ark", "a  [ 1.0 2.0 ]\r\n007  [ 3 4 ]\r\n"),
         write(tmp_path / "x.scp", f"a {tmp_path}/x.ark:2\n007 {tmp_path}/x.ark:24\n"),

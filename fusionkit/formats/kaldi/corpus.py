@@ -4,21 +4,16 @@ from pathlib import Path
 
 from fusionkit.core.errors import FusionkitError, raise_all
 from fusionkit.core.recording import Recording
-from fusionkit.formats.audio.sources import SUFFIXES, recording_of
+from fusionkit.formats.audio.folders import find_audio
+from fusionkit.formats.audio.sources import recording_of
 from fusionkit.formats.data import Corpus
 from fusionkit.formats.kaldi.data_folder import read_data
 from fusionkit.formats.kaldi.lists import Reading
 
 
 def audio_files(folder: Path) -> list[Path]:
-    """Audio at any depth, without hidden files."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES
-        and path.is_file()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+    """The audio at any depth, if there is such a folder."""
+    return find_audio(folder) if folder.is_dir() else []
 
 
 def read_noise(folder: Path) -> list[Recording]:

@@ -1,6 +1,6 @@
 """A Kaldi data folder as recordings, enrolments and trials."""
 
-import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
@@ -11,11 +11,13 @@ from fusionkit.core.recording import Recording
 from fusionkit.core.state import Array
 from fusionkit.formats.data import Data
 from fusionkit.formats.kaldi import vectors
-from fusionkit.formats.kaldi.audio import listed_audio
+from fusionkit.formats.kaldi.audio import Listed, listed_audio
+from fusionkit.formats.kaldi.enrolments import enrolled
 from fusionkit.formats.kaldi.lists import Lists, Reading, find_file, members
+from fusionkit.formats.kaldi.sides import with_sides
 from fusionkit.formats.kaldi.words import transcripts
-from fusionkit.formats.scores.trial_lists import Id, places_of, read_trial_list, shown
-from fusionkit.formats.text import below_title, composed, read_rows
+from fusionkit.formats.scores.trial_lists import Id, TrialList, places_of, read_trial_list, shown
+from fusionkit.formats.text import Row, composed
 
 _MOST_PROBLEMS = 10
 
@@ -29,9 +31,21 @@ def read_data(
     try:
         if not lists.folder.is_dir():
             raise FusionkitError(f"There is no data folder {lists.folder}.")
-        recordings = _recordings(lists)
+        tables = _vectors(lists)
+        listed = _listed(lists, tables)
+        try:
+            trials = _trials(lists) if listed else None
+        except FusionkitError as error:
+            trials = None
+            lists.problems.append(str(error))
+        rows = enrolled(lists, {item.id for item in listed}) if trials else []
+        named = [*(trials.tests if trials else ()), *(id for _, ids in rows for id in ids)]
+        listed, sides = with_sides(lists, listed, named)
+        recordings = _recordings(lists, listed, tables)
         data = attrs.evolve(data, recordings=list(recordings.values()))
-        data = _with_trials(lists, data, recordings)
+        if trials:
+            models = _enrolments(lists, rows, recordings, sides)
+            data = _with_trials(lists, data, trials, models, sides)
     except FusionkitError as error:
         lists.problems.append(str(error))
     if (more := len(lists.problems) - _MOST_PROBLEMS) > 0:
@@ -40,24 +54,29 @@ def read_data(
     return data
 
 
-def _recordings(lists: Lists) -> dict[str, Recording]:
-    tables = _vectors(lists)
+def _listed(lists: Lists, tables: dict[str, dict[str, Array]]) -> list[Listed]:
     if (lists.folder / "wav.scp").is_file():
-        listed = list(listed_audio(lists))
+        listed = listed_audio(lists)
     else:
-        listed = [(id, id, None) for table in tables.values() for id in table]
+        listed = [Listed(id, id) for id in {id: 0 for table in tables.values() for id in table}]
     if not listed and not lists.problems:
         lists.problems.append(f"{lists.folder} has no recordings in wav.scp or segments.")
-    speakers, words = _speakers(lists, {id for id, _, _ in listed}), transcripts(lists, listed)
+    return listed
+
+
+def _recordings(
+    lists: Lists, listed: Sequence[Listed], tables: dict[str, dict[str, Array]]
+) -> dict[str, Recording]:
+    speakers, words = _speakers(lists, {item.id for item in listed}), transcripts(lists, listed)
     return {
-        id: Recording(
-            id,
-            audio,
-            speakers.get(id),
-            words[id] or None,
-            {name: table[id] for name, table in tables.items() if id in table},
+        item.id: Recording(
+            item.id,
+            item.audio,
+            speakers.get(item.id),
+            words[item.id] or None,
+            {name: table[item.id] for name, table in tables.items() if item.id in table},
         )
-        for id, _, audio in listed
+        for item in listed
     }
 
 
@@ -73,38 +92,53 @@ def _speakers(lists: Lists, ids: set[str]) -> dict[str, str]:
 def _vectors(lists: Lists) -> dict[str, dict[str, Array]]:
     tables = {}
     for name in lists.reading.vectors:
-        paths = [lists.folder / (name + suffix) for suffix in vectors.SUFFIXES]
-        if path := next(filter(Path.is_file, paths), None):
+        paths = [lists.folder / (name + suffix) for suffix in (*vectors.SUFFIXES, "")]
+        if path := next(filter(Path.exists, paths), None):
             tables[name] = vectors.read_vectors(path, lambda ark: find_file(ark, lists.folder))
         else:
-            lists.problems.append(f"{lists.folder} has no {name}.scp, {name}.ark or {name}.npz.")
+            lists.problems.append(
+                f"{lists.folder} has no {name}.scp, .ark, .npz or .txt, and no folder {name}/."
+            )
     return tables
 
 
-def _enrolments(lists: Lists, recordings: dict[str, Recording]) -> dict[str, list[Recording]]:
-    name = "enroll" if (lists.folder / "enroll").is_file() else "spk2utt"
-    path, models = lists.folder / name, dict[str, dict[str, Recording]]()
-    rows = list(read_rows(path)) if path.is_file() else []
-    for row in below_title(rows, lambda row: recordings.keys() & members(row, recordings)):
-        ids = members(row, recordings)
+def _trials(lists: Lists) -> TrialList | None:
+    paths = [lists.folder / name for name in ("trials", "trials.gz")]
+    path = next(filter(Path.is_file, paths), None)
+    return read_trial_list(path, scored=False) if path else None
+
+
+def _enrolments(
+    lists: Lists,
+    rows: Sequence[tuple[Row, list[Id]]],
+    recordings: dict[str, Recording],
+    sides: dict[Id, str],
+) -> dict[str, list[Recording]]:
+    models: dict[str, dict[str, Recording]] = {}
+    for row, named in rows:
+        ids = [sides.get(id) or shown(id) for id in named]
         if unknown := [f"'{id}'" for id in ids if id not in recordings]:
             lists.problems.append(row.error(f"unknown recording {examples(unknown)}."))
-        known = {id: recordings[id] for id in ids if id in recordings}
-        models.setdefault(row.key, {}).update(known)
-    for model, known in models.items():
-        if len(speakers := {r.speaker for r in known.values() if r.speaker}) > 1:
-            lists.problems.append(f"{path}: '{model}' mixes {examples(sorted(speakers))}.")
+        known = models.setdefault(row.key, {})
+        known |= {id: recordings[id] for id in ids if id in recordings}
+    for model, row in {row.key: row for row, _ in rows}.items():
+        if len(speakers := {r.speaker for r in models[model].values() if r.speaker}) > 1:
+            lists.problems.append(row.error(f"'{model}' mixes {examples(sorted(speakers))}."))
     return {model: list(known.values()) for model, known in models.items()}
 
 
-def _with_trials(lists: Lists, data: Data, recordings: dict[str, Recording]) -> Data:
-    paths = [lists.folder / name for name in ("trials", "trials.gz")]
-    if not recordings or not (path := next(filter(Path.is_file, paths), None)):
-        return data
-    trials = read_trial_list(path, scored=False)
-    enrolments = {id: [r] for id, r in recordings.items()} | _enrolments(lists, recordings)
-    model_names = _resolved(lists, trials.models, list(enrolments), path, "model")
-    test_names = _resolved(lists, trials.tests, list(recordings), path, "recording")
+def _with_trials(
+    lists: Lists,
+    data: Data,
+    trials: TrialList,
+    enrolments: dict[str, list[Recording]],
+    sides: dict[Id, str],
+) -> Data:
+    recordings = {recording.id: recording for recording in data.recordings}
+    enrolments = {id: [recording] for id, recording in recordings.items()} | enrolments
+    test_ids: list[Id] = [(sides[id],) if id in sides else (shown(id),) for id in trials.tests]
+    model_names = _resolved(lists, trials.models, list(enrolments), trials.path, "model")
+    test_names = _resolved(lists, test_ids, list(recordings), trials.path, "recording")
     models = {shown(id): enrolments[n] for id, n in zip(trials.models, model_names, strict=True)}
     tests = [
         attrs.evolve(recordings[name], id=shown(id))
@@ -114,11 +148,7 @@ def _with_trials(lists: Lists, data: Data, recordings: dict[str, Recording]) -> 
 
 
 def _resolved(lists: Lists, ids: list[Id], names: list[str], path: Path, what: str) -> list[str]:
-    # A NIST trial names a file and a side, which Kaldi recipes join as `call7-B`.
-    known: list[Id] = [(name,) for name in names]
-    if len(ids[0]) > 1:
-        known = [tuple(re.split(r"[-_](?=[abAB]$)", name)) for name in names]
-    places = places_of(ids, known)
+    places = places_of(ids, [(name,) for name in names])
     if unknown := [shown(ids[row]) for row in np.flatnonzero(places < 0)]:
         lists.problems.append(f"{path}: unknown {what} {examples(unknown)}.")
     return [names[place] for place in places]

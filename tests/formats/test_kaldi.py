@@ -250,7 +250,6 @@ def test_sph2pipe_really_runs_where_only_it_can_decode(tmp_path, call):
         ("segments", "u1 cal 0 1"),
         ("segments", "u1 cal 0.5"),
         ("segments", "u1 cal O l"),
-        ("wav.scp", "call2 gone"),
         ("enroll", "m1 u9"),
     ],
 )

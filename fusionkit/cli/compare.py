@@ -1,21 +1,40 @@
 """Commands that give one likelihood ratio."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument
+from typer import Argument, Option
 
 from fusionkit.cli import options as o
 
 if TYPE_CHECKING:
-    from fusionkit import Comparison
+    from fusionkit import Comparison, Decision, Model
 
 app = typer.Typer()
+CaseFile = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE.toml", help="The case's reference, examiner and propositions, for the report."
+    ),
+]
+
+
+def _decision(
+    model: "Model", overrides: list[str] | None, *prior_and_costs: float | None
+) -> "Decision | None":
+    """None unless the user gave a prior or a cost."""
+    was_set = any(text.lstrip().startswith("decision") for text in overrides or ())
+    given = was_set or any(value is not None for value in prior_and_costs)
+    return o.decision_from(model, *prior_and_costs) if given else None
 
 
 def _show(result: "Comparison", as_json: bool) -> None:
     figure = f"LLR {result.llr:+.2f} (natural log); log10 LR {result.log10_lr:+.2f}"
+    if result.interval:
+        low, high = (llr / math.log(10) for llr in result.interval)
+        figure += f" (95% over calibration speakers: {low:+.2f} to {high:+.2f})"
     decision = f"Decision: {result.decision}" + (f" ({result.reason})" if result.reason else "")
     o.show(
         as_json,
@@ -31,9 +50,10 @@ def _show(result: "Comparison", as_json: bool) -> None:
 @app.command(rich_help_panel=o.RECORDINGS_PANEL)
 def compare(
     model: o.ModelPath,
-    known: Annotated[Path, Argument(help="A recording of the known speaker.")],
+    known: Annotated[list[Path], Argument(help="One or more recordings of the known speaker.")],
     questioned: o.Audio,
     report: o.Report = None,
+    case: CaseFile = None,
     prior: o.Prior = None,
     cost_miss: o.CostMiss = None,
     cost_false_alarm: o.CostFalseAlarm = None,
@@ -44,17 +64,21 @@ def compare(
     cache: o.Cache = None,
     as_json: o.Json = False,
 ) -> None:
-    """Give the likelihood ratio that two recordings hold the same speaker."""
+    """Give the likelihood ratio that a recording holds a known speaker."""
     from fusionkit.workflows.compare import compare
 
     loaded = o.model_from(model, overrides, plugin)
-    first, second = o.recordings_from([known, questioned], channel, transcript)
-    decision = o.decision_from(loaded, prior, cost_miss, cost_false_alarm)
-    workspace = o.private_workspace(cache)
-    _show(
-        compare(loaded, first, second, decision=decision, report=report, workspace=workspace),
-        as_json,
+    *knowns, probe = o.recordings_from([*known, questioned], channel, transcript)
+    result = compare(
+        loaded,
+        [*knowns],
+        probe,
+        decision=_decision(loaded, overrides, prior, cost_miss, cost_false_alarm),
+        report=report,
+        case=case,
+        workspace=o.private_workspace(cache),
     )
+    _show(result, as_json)
 
 
 @app.command(rich_help_panel=o.RECORDINGS_PANEL)
@@ -63,6 +87,8 @@ def verify(
     name: o.Name,
     audio: o.Audio,
     folder: o.Store,
+    report: o.Report = None,
+    case: CaseFile = None,
     prior: o.Prior = None,
     cost_miss: o.CostMiss = None,
     cost_false_alarm: o.CostFalseAlarm = None,
@@ -74,8 +100,17 @@ def verify(
     as_json: o.Json = False,
 ) -> None:
     """Compare a recording with an enrolled speaker."""
-    from fusionkit.workflows.speakers import Speakers
+    from fusionkit.workflows.compare import verify
 
-    store = Speakers(o.model_from(model, overrides, plugin), folder, o.private_workspace(cache))
-    decision = o.decision_from(store.model, prior, cost_miss, cost_false_alarm)
-    _show(store.verify(name, o.recordings_from([audio], channel, transcript)[0], decision), as_json)
+    loaded = o.model_from(model, overrides, plugin)
+    result = verify(
+        loaded,
+        name,
+        o.recordings_from([audio], channel, transcript)[0],
+        folder,
+        decision=_decision(loaded, overrides, prior, cost_miss, cost_false_alarm),
+        report=report,
+        case=case,
+        workspace=o.private_workspace(cache),
+    )
+    _show(result, as_json)

@@ -1,6 +1,6 @@
 """What an examiner says of a case, and the TOML file that holds it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -8,6 +8,7 @@ import attrs
 
 from fusionkit.core.errors import FusionkitError, raise_all, suggest
 from fusionkit.core.systems.toml_file import TomlFile
+from fusionkit.formats.audio.selection import split_name
 from fusionkit.formats.text import composed
 
 _FIELDS = {
@@ -59,24 +60,27 @@ class Case:
         raise_all(problems)
         return cls(**fields, recordings=recordings)
 
-    def descriptions(self, paths: list[str]) -> list[str]:
+    def descriptions(self, names: Sequence[str]) -> list[str]:
         """The description of each of these recordings. One that fits none or several is refused."""
-        found = [""] * len(paths)
-        spelled = [PurePath(composed(path)) for path in paths]
-        for name, text in self.recordings.items():
-            if name in ("known", "questioned"):
+        found = dict.fromkeys(names, "")
+        for key, text in self.recordings.items():
+            if key in ("known", "questioned"):
                 continue
-            parts = PurePath(composed(name)).parts
-            fitting = {path for path in spelled if path.parts == parts} or {
-                path for path in spelled if path.parts[-len(parts) :] == parts
-            }
+            fitting = [name for name in found if composed(name) == composed(key)]
+            fitting = fitting or [name for name in found if _is_of_file(name, key)]
             if len(fitting) != 1:
                 raise FusionkitError(
-                    f"The case describes '{name}', which names {len(fitting) or 'none'} of the "
-                    f"recordings. {suggest(name, ['known', 'questioned', *paths])}"
+                    f"The case describes '{key}', which names {len(fitting) or 'none'} of the "
+                    f"recordings. {suggest(key, ['known', 'questioned', *names])}"
                 )
-            found = [text if p in fitting else old for p, old in zip(spelled, found, strict=True)]
-        return found
+            found[fitting[0]] = text
+        return [found[name] for name in names]
+
+
+def _is_of_file(name: str, ending: str) -> bool:
+    """Whether the recording's path, without the words that select a part, ends like this."""
+    parts = PurePath(composed(ending)).parts
+    return PurePath(composed(str(split_name(name)[0]))).parts[-len(parts) :] == parts
 
 
 def _flat(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:

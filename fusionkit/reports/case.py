@@ -1,47 +1,165 @@
 """The report on one comparison."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from fusionkit.core.component import Table
 from fusionkit.core.systems.system import Decision
+from fusionkit.core.waveform import Span
 from fusionkit.evaluation.metrics import compute_metrics
-from fusionkit.recognition.comparison import Comparison
+from fusionkit.formats.case_file import Case
+from fusionkit.recognition.comparison import Comparison, VoiceEvidence
 from fusionkit.recognition.model import Model
-from fusionkit.reports import plots
-from fusionkit.reports.pages import Plot, render
+from fusionkit.recognition.validation import Validation, validations
+from fusionkit.reports import case_cautions, case_plots
+from fusionkit.reports.case_quality import attribute_rows
+from fusionkit.reports.exhibits import Exhibit
+from fusionkit.reports.pages import Plot, render, write_report
+from fusionkit.reports.ratios import ratio_text
+from fusionkit.runtime.files import file_digest
 
-_GROUPS = {"regular": "as recorded", "shortened": "with less speech"}
+_GROUPS = ("As recorded", "Shortened or degraded copies")
+_MOST_SPANS = 100
+_LN_10 = math.log(10)
 
 
-def case_page(
-    model: Model, result: Comparison, decision: Decision, sources: Mapping[str, str]
-) -> str:
-    rows, drawn = [], []
-    for group, found in model.validation.items():
-        targets, others = found["targets"], found["nontargets"]
-        metrics = compute_metrics(
-            np.r_[targets, others], np.arange(len(targets) + len(others)) < len(targets)
-        )
-        counts = int(found["speakers"]), int(found["trials"])
-        rows.append([_GROUPS[group], *counts, f"{metrics.eer:.2%}", metrics.cllr, metrics.min_cllr])
-        caption = "How often the system gives each strength of evidence."
-        figure = plots.tippett(targets, others, result.llr)
-        drawn.append(Plot(group, f"Tippett plot, {_GROUPS[group]}", caption, figure))
-    bounds = np.array(model.fusion.llr_range)
-    return render(
+def write_case_report(
+    path: Path,
+    model: Model,
+    result: Comparison,
+    exhibits: Sequence[Exhibit],
+    case: Case,
+    decision: Decision | None,
+) -> None:
+    """`exhibits` are the known recordings, and last the questioned one."""
+    real, simulated = validations(model.validation)
+    groups = {name: own for name, own in zip(_GROUPS, (real, simulated), strict=True) if own}
+    voices = sorted(result.voices, key=lambda voice: voice.number != result.best_voice)
+    descriptions = case.descriptions([exhibit.name for exhibit in exhibits])
+    timelines = [*map(_timeline, exhibits[:-1]), _timeline(exhibits[-1], voices)]
+    shown = list(zip(exhibits, descriptions, timelines, strict=True))
+    rows, bounds = attribute_rows(model, result.quality), model.fusion.llr_range
+    refused = bool(result.reason) and not result.llr
+    cautions = [
+        *case_cautions.on_the_model(model.origin, exhibits),
+        *case_cautions.on_the_validation(real, _figures(real)[1] if real else None, result),
+        *case_cautions.on_the_quality(rows),
+    ]
+    if result.decision in ("atypical", "unusable") and not refused:
+        cautions.insert(0, ("The model doubts this comparison:", f"{result.reason}."))
+    figures = {
+        name: case_plots.tippett(group, None if refused else result.llr, result.interval)
+        for name, group in groups.items()
+    }
+    page = render(
         "case.html",
-        title="Speaker comparison",
+        title="Speaker comparison" + (f": {case.reference}" if case.reference else ""),
+        case=case,
         result=result,
+        refused=refused,
+        interval=result.interval,
         decision=decision,
-        tables=result.tables(),
-        validation=Table(
-            "Cross-validation", ("trials", "speakers", "count", "EER", "Cllr", "minCllr"), rows
-        ),
-        plots=drawn,
-        bounds=(bounds / math.log(10)).tolist() if np.isfinite(bounds).all() else None,
-        sources=sources,
-        system=model.system.toml(),
+        cautions=cautions + [("", note) for note in result.notes],
+        sides={"known": shown[:-1], "questioned": shown[-1:]},
+        voices=voices,
+        origin=model.origin,
+        real=real,
+        validation=Table("", ("", *groups), list(_validation_rows(list(groups.values())))),
+        standing=list(_standing(real, result.llr)) if real and not refused else [],
+        plots=[Plot(name, f"Tippett plot: {name.lower()}", "", f) for name, f in figures.items()],
+        rows=rows,
+        bounds=bounds if np.isfinite(bounds).all() else None,
+        tables=[table for table in result.tables() if table.header[0] in ("part", "classifier")],
+        sources=_sources(model),
+        system=model.system.toml(portable=True),
+        ratio=ratio_text,
+        log10=lambda llr: f"{llr / _LN_10:+.2f}",
+        number=_number,
+        spans=_spans_text,
     )
+    # A file's name may hold bytes that are not text.
+    write_report(path, page.encode(errors="backslashreplace").decode())
+
+
+def _spans_text(spans: Sequence[Span]) -> str:
+    listed = ", ".join(f"{start:.2f}–{end:.2f}" for start, end in spans[:_MOST_SPANS])
+    more = f", and {len(spans) - _MOST_SPANS:,} more spans" if spans[_MOST_SPANS:] else ""
+    return f"{sum(end - start for start, end in spans):,.1f} s: {listed}{more}"
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "not measured"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{round(float(value), 4):.3g}"
+
+
+def _timeline(exhibit: Exhibit, voices: Sequence[VoiceEvidence] = ()) -> Plot | None:
+    if exhibit.levels is None:
+        return None
+    lanes = {f"voice {voice.number}": voice.turns for voice in voices} or {"": exhibit.spans}
+    figure = case_plots.timeline(exhibit.levels, exhibit.seconds, lanes)
+    return Plot("timeline", "The recording's level, with the spans that were used", "", figure)
+
+
+def _figures(group: Validation) -> Sequence[float]:
+    """EER, Cllr and minCllr."""
+    if group.figures:
+        return group.figures
+    llr = np.r_[group.targets, group.nontargets]
+    metrics = compute_metrics(llr, np.arange(len(llr)) < len(group.targets))
+    return metrics.eer, metrics.cllr, metrics.min_cllr
+
+
+def _validation_rows(groups: Sequence[Validation]) -> Iterator[list[object]]:
+    def column(group: Validation) -> dict[str, object]:
+        eer, cllr, min_cllr = _figures(group)
+        interval = " ({:.3f} to {:.3f})".format(*ends) if (ends := group.cllr_interval) else ""
+        refused = group.refused
+        return {
+            "Speakers": group.speakers,
+            "Trials": group.trials,
+            "Same-speaker trials": group.target_trials or "not recorded",
+            "Refused, or given a ratio of exactly 1": (
+                "not recorded" if refused is None else f"{refused:,} ({refused / group.trials:.1%})"
+            ),
+            "Cllr" + " (95% interval)" * any(g.cllr_interval for g in groups): (
+                f"{cllr:.3f}{interval}"
+            ),
+            "Cllr with perfect calibration": min_cllr,
+            "Equal error rate": f"{eer:.1%}",
+            "Range of ratios": " to ".join(map(ratio_text, group.llr_range)),
+        }
+
+    columns = [column(group) for group in groups]
+    for name in columns[0] if columns else ():
+        yield [name, *(own[name] for own in columns)]
+
+
+def _standing(real: Validation, llr: float) -> Iterator[str]:
+    """Where the case's value lies among the validation's."""
+    low, high = real.llr_range
+    yield (
+        f"This case's ratio, {ratio_text(llr)}, lies "
+        f"{'within' if low <= llr <= high else 'outside'} the validated range, "
+        f"{ratio_text(low)} to {ratio_text(high)}."
+    )
+    sign, word = (1, "high") if llr > 0 else (-1, "low")
+    shares = [np.mean(sign * side >= sign * llr) for side in (real.targets, real.nontargets)]
+    same, different = (f"{float(f'{100 * share:.2g}'):g}%" if share else "none" for share in shares)
+    yield (
+        f"A ratio at least this {word} was given to {same} of the same-speaker trials, and to "
+        f"{different} of the different-speaker trials."
+    )
+
+
+def _sources(model: Model) -> dict[str, str]:
+    sources = {"Model": model.id}
+    if manifest := model.manifest:
+        sources["Its manifest"] = f"{manifest}, SHA-256 {file_digest(manifest)}"
+    if model.origin.adapted_from:
+        sources["Adapted from"] = model.origin.adapted_from
+        sources["Adapted on"] = model.origin.adapted_on
+    return sources

@@ -1,0 +1,74 @@
+"""What a reader must know before relying on a case's figure."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from fusionkit.recognition.comparison import Comparison
+from fusionkit.recognition.model import Origin
+from fusionkit.recognition.validation import Validation
+from fusionkit.reports.case_quality import AttributeRow
+from fusionkit.reports.exhibits import Exhibit
+
+FEW_SPEAKERS = 20
+Caution = tuple[str, str]
+
+
+def on_the_model(origin: Origin, exhibits: Sequence[Exhibit]) -> Iterator[Caution]:
+    if seen := [exhibit.name for exhibit in exhibits if exhibit.in_model]:
+        yield (
+            "A recording of this case was in the model's data.",
+            f"The model learned from {', '.join(seen)}, so the figure is biased. Take it out of "
+            "the data, and make the model again.",
+        )
+    if not origin.adapted_from:
+        yield (
+            "The model was not adapted to this case.",
+            "Its calibration and validation come from its training data. They hold only if those "
+            "speakers and recording conditions are like the case's.",
+        )
+    elif not origin.labelled:
+        yield (
+            "The model was not calibrated or validated for this case.",
+            "It was adapted to recordings without speakers' names, which cannot measure errors.",
+        )
+    for warning in origin.warnings:
+        yield "When the model was made:", warning
+
+
+def on_the_validation(
+    real: Validation | None, cllr: float | None, result: Comparison
+) -> Iterator[Caution]:
+    if real is None or cllr is None:
+        yield "The model has no validation.", "Nothing here shows that its figures can be trusted."
+        return
+    if cllr >= 1:
+        yield (
+            "The model failed its validation.",
+            f"Its Cllr is {cllr:.2f}. At 1 or more, its figures are no better than giving none.",
+        )
+    if real.speakers < FEW_SPEAKERS:
+        yield (
+            f"The validation had only {real.speakers} speakers.",
+            "Its figures, and the interval, are rough.",
+        )
+    low, high = real.llr_range
+    if result.llr and not low <= result.llr <= high:
+        nearest = min(max(result.llr, low), high) / math.log(10)
+        yield (
+            "The figure is outside the validated range.",
+            f"No validation trial went beyond a log₁₀ likelihood ratio of {nearest:+.2f}.",
+        )
+
+
+def on_the_quality(rows: Sequence[AttributeRow]) -> Iterator[Caution]:
+    for side in ("known", "questioned"):
+        unusual = [
+            row.meaning.title + " (validated on simulated copies only)" * place.is_simulated
+            for row in rows
+            if (place := row.sides[side]).is_unusual and not row.meaning.technical
+        ]
+        if unusual:
+            yield (
+                f"The {side} audio is unlike the validation recordings.",
+                f"Well outside their range: {'; '.join(unusual)}.",
+            )

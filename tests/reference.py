@@ -4,6 +4,7 @@ import ast
 import inspect
 import textwrap
 from pathlib import Path
+from typing import get_args
 
 import attrs
 import typer
@@ -26,7 +27,7 @@ HEADINGS = {
     "rejector": "Rejectors",
     "degradation": "Degradations",
 }
-API_INTRODUCTION = """Every name is imported from `fusionkit`.
+API_INTRODUCTION = """Names for programs and for plugins are imported from `fusionkit`.
 Calls raise `FusionkitError` for a mistake that the user can put right.
 The signatures use these names:
 
@@ -90,13 +91,18 @@ def definition(thing):
     return ast.parse(inspect.getsource(thing)).body[0]
 
 
+def type_name(node):
+    text = ast.unparse(node)
+    return text if "Literal" in text else text.replace("'", "")
+
+
 def is_property(function):
     return any(ast.unparse(mark).endswith("property") for mark in function.decorator_list)
 
 
 def parameters(function):
     def spelled(argument, default=None, stars=""):
-        hint = f": {ast.unparse(argument.annotation)}" if argument.annotation else ""
+        hint = f": {type_name(argument.annotation)}" if argument.annotation else ""
         return stars + argument.arg + hint + (f" = {ast.unparse(default)}" if default else "")
 
     own = function.args
@@ -128,12 +134,12 @@ def constructor(cls, tree):
                 if plain
                 else " = ..."
             )
-            pieces.append(f"{name}: {ast.unparse(hints[name])}{value}")
+            pieces.append(f"{name}: {type_name(hints[name])}{value}")
     return pieces
 
 
 def call(name, pieces, returns=None, width=90):
-    end = f") -> {ast.unparse(returns)}" if returns else ")"
+    end = f") -> {type_name(returns)}" if returns else ")"
     if len(line := f"{name}({', '.join(pieces)}{end}") <= width:
         return line
     return "".join([f"{name}(\n", *(f"    {piece},\n" for piece in pieces), end])
@@ -150,13 +156,31 @@ def public_names(module):
     }
 
 
+def result_types(things):
+    """The classes that these functions return, and that no program needs to import."""
+    returned = (
+        thing.__annotations__.get("return") for thing in things if inspect.isfunction(thing)
+    )
+    inner = (part for hint in returned for part in (hint, *get_args(hint)))
+    found = {cls.__name__: cls for cls in inner if inspect.isclass(cls) and attrs.has(cls)}
+    public = {*fusionkit.api.__all__, *fusionkit.plugin_api.__all__}
+    return {name: found[name] for name in sorted(found.keys() - public)}
+
+
+def api_sections():
+    programs = public_names(fusionkit.api)
+    return {
+        "For programs": programs,
+        "Other results": result_types(programs.values()),
+        "For plugins": public_names(fusionkit.plugin_api),
+    }
+
+
 def api():
     yield from ("# Python API", f"{NOTICE} {API_INTRODUCTION}")
-    sections = {"For programs": fusionkit.api, "For plugins": fusionkit.plugin_api}
-    for title, module in sections.items():
-        things = public_names(module)
+    for title, things in api_sections().items():
         yield from (f"## {title}", ", ".join(f"[{name}](#{name.lower()})" for name in things))
-        yield PLUGIN_VALUES if module is fusionkit.plugin_api else ""
+        yield PLUGIN_VALUES if title == "For plugins" else ""
         for name, thing in things.items():
             yield f"### {name}"
             yield from entry(name, thing)
@@ -178,7 +202,7 @@ def members(tree):
             if any(ast.unparse(mark).endswith(".default") for mark in node.decorator_list):
                 continue
             spelled = (
-                f"{node.name}: {ast.unparse(node.returns)}"
+                f"{node.name}: {type_name(node.returns)}"
                 if is_property(node)
                 else call(node.name, parameters(node), node.returns, width=1000)
             )

@@ -1,5 +1,7 @@
 """The `fusionkit` command."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -48,6 +50,9 @@ class _StandardError(logging.Handler):
 
 
 def main() -> None:
+    # Collecting garbage during imports, and again at exit, took a sixth of a short command.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     log = logging.getLogger("fusionkit")
     log.handlers, log.propagate = [_StandardError()], False
     log.setLevel(logging.INFO)

@@ -6,6 +6,7 @@ import inspect
 import logging
 import sys
 from collections.abc import Callable, Iterable
+from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -72,12 +73,14 @@ class Registry:
         self.failures: dict[str, str] = {}
         self._manager = pluggy.PluginManager(GROUP)
         self._manager.add_hookspecs(_Hooks)
+        # Each look at a distribution's name parses its whole metadata, README included.
+        named = cache(lambda distribution: "{Name} {Version}".format_map(distribution.metadata))
         # Built-ins first, so that a clash of names never displaces one.
         for point in sorted(
             entry_points(group=GROUP),
             key=lambda point: (not point.module.startswith("fusionkit_plugins."), point.name),
         ):
-            origin = f"{point.dist.name} {point.dist.version}" if point.dist else point.module
+            origin = named(point.dist) if point.dist else point.module
             try:
                 self.add(point.load(), origin)
             except (Exception, SystemExit) as error:

@@ -1,8 +1,10 @@
 """Keeps the numerical libraries on one thread while fusionkit computes."""
 
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ContextDecorator
+from functools import lru_cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
@@ -24,7 +26,7 @@ class _OneThread(ContextDecorator):
     def __enter__(self) -> None:
         with self._lock:
             if not self._own_limits:
-                self._libraries = ThreadpoolController()
+                self._libraries = _loaded_libraries(len(sys.modules))
                 self._shared_limit = _in_spare_thread(lambda: self._libraries.limit(limits=1))
             own = self._own_limits.setdefault(threading.get_ident(), [])
             own.append(self._libraries.limit(limits=1))
@@ -37,6 +39,12 @@ class _OneThread(ContextDecorator):
                 del self._own_limits[threading.get_ident()]
             if not self._own_limits:
                 _in_spare_thread(self._shared_limit.restore_original_limits)
+
+
+@lru_cache(1)
+def _loaded_libraries(module_count: int) -> Any:
+    """Finding them takes milliseconds, so it is done again only after an import."""
+    return ThreadpoolController()
 
 
 def _in_spare_thread(work: Any) -> Any:

@@ -25,7 +25,7 @@ from fusionkit.recognition.voices import Voice
 from fusionkit.runtime.cache import Cache
 from fusionkit.runtime.workspace import Workspace
 from fusionkit.workflows.check import check
-from fusionkit.workflows.compare import compare
+from fusionkit.workflows.compare import compare, verify
 from fusionkit.workflows.cosine import score_by_cosine
 from fusionkit.workflows.degrade import degrade
 from fusionkit.workflows.demo import demo
@@ -94,6 +94,7 @@ __all__ = [
     "summarise",
     "train",
     "train_fusion",
+    "verify",
     "write_matches",
     "write_scores",
 ]

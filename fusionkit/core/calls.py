@@ -18,7 +18,10 @@ def shaped(answer: object, shape: tuple[int, ...], dtype: type = float) -> Array
 
 
 def enroll_with(classifier: Classifier, state: State, recordings: Sequence[Recording]) -> State:
-    """`classifier.enroll`, checked. Wrappers call their inner classifier through this."""
+    """Calls `classifier.enroll`, and checks what it returns.
+
+    Wrappers call their inner classifier through this.
+    """
     if not recordings:
         return {}
     with blame(classifier.name, f"enrolling {recordings[0].id}"):
@@ -32,7 +35,10 @@ def score_with(
     probes: Sequence[Recording],
     pairs: Array,
 ) -> Array:
-    """`classifier.score`, checked, as pairs × columns. Pairs with an empty model get NaN."""
+    """Calls `classifier.score`, and returns its checked scores as pairs × columns.
+
+    Pairs with an empty model get NaN.
+    """
     scores = np.full((len(pairs), len(classifier.columns)), np.nan)
     enrolled = np.array([bool(model) for model in models], bool)
     scorable = enrolled[pairs[:, 0]]
@@ -48,7 +54,7 @@ def score_with(
 def degrade_with(
     degradation: Degradation, state: State, samples: Array, rate: int, rng: np.random.Generator
 ) -> Array:
-    """`degradation.apply`, checked."""
+    """Calls `degradation.apply`, and checks what it returns."""
     with blame(degradation.name, "degrading"):
         result = np.asarray(degradation.apply(state, samples, rate, rng), np.float32)
         if result.shape != samples.shape or not np.isfinite(result).all():

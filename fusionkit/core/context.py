@@ -16,7 +16,8 @@ Result = TypeVar("Result")
 class Shared(Protocol):
     """A state that reaches each worker once, however many tasks refer to it."""
 
-    def get(self) -> State: ...
+    def get(self) -> State:
+        """The state itself."""
 
 
 class Context(Protocol):

@@ -40,7 +40,8 @@ class Extractor(Learner):
         return state
 
     @abstractmethod
-    def extract(self, state: State, recording: Recording) -> State: ...
+    def extract(self, state: State, recording: Recording) -> State:
+        """The features of one recording, as named arrays."""
 
     def extract_batch(self, state: State, recordings: Sequence[Recording]) -> Iterable[State]:
         """`extract` for several recordings. Override it where that is faster than a loop."""
@@ -111,7 +112,8 @@ class QualityEstimator(Learner):
 
     @property
     @abstractmethod
-    def attributes(self) -> tuple[str, ...]: ...
+    def attributes(self) -> tuple[str, ...]:
+        """The names of what it measures."""
 
     @property
     def meanings(self) -> Mapping[str, Meaning]:
@@ -144,7 +146,8 @@ class Router(Component):
     )
 
     @abstractmethod
-    def fit(self, trials: Trials, rng: np.random.Generator) -> State: ...
+    def fit(self, trials: Trials, rng: np.random.Generator) -> State:
+        """What it learns from labelled trials."""
 
     @abstractmethod
     def route(self, state: State, trials: Trials) -> Array:
@@ -158,10 +161,12 @@ class Fuser(Component):
     kind = "fuser"
 
     @abstractmethod
-    def fit(self, trials: Trials, weights: Array) -> State: ...
+    def fit(self, trials: Trials, weights: Array) -> State:
+        """What it learns from labelled trials, each of which has a weight."""
 
     @abstractmethod
-    def fuse(self, state: State, trials: Trials) -> Array: ...
+    def fuse(self, state: State, trials: Trials) -> Array:
+        """An LLR for each trial."""
 
     def explain(self, state: State, trials: Trials) -> Array | None:
         """Trials × columns: what each score adds to the LLR."""
@@ -181,6 +186,7 @@ class Rejector(Component):
     voids_llr: ClassVar[bool] = False
 
     def fit(self, trials: Trials) -> State:
+        """What it learns from labelled trials and their LLRs."""
         return {}
 
     @abstractmethod

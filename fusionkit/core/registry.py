@@ -95,6 +95,7 @@ class Registry:
                 raise FusionkitError(message) from error
 
     def of_kind(self, kind: str) -> dict[str, type[Component]]:
+        """The components of one kind, such as `classifier`, by name."""
         return {name: cls for (its, name), cls in self.components.items() if its == kind}
 
     def add(self, plugin: object, origin: str) -> None:

@@ -76,6 +76,7 @@ class Trials:
 
     @property
     def targets(self) -> Array:
+        """Which trials hold one speaker on both sides. Raises ValueError without labels."""
         if self.labels is None:
             raise ValueError("these trials have no labels")
         return self.labels
@@ -87,6 +88,7 @@ class Trials:
 
     @property
     def attribute_names(self) -> list[str]:
+        """The test's attributes, and then the enrolment's with `enroll.` before them."""
         return [*self.tests.quality, *(ENROLMENT + name for name in self.models.quality)]
 
     def named(self, patterns: Iterable[str]) -> list[str]:
@@ -118,6 +120,8 @@ class Trials:
         return [pair for pair in splits if all(has_both(self.targets[mask]) for mask in pair)]
 
     def take(self, rows: Array | slice) -> Self:
+        """A copy with these trials only."""
+
         def part(values: Array | None) -> Array | None:
             return None if values is None else values[rows]
 
@@ -132,6 +136,7 @@ class Trials:
         )
 
     def with_columns(self, columns: Iterable[str]) -> Self:
+        """A copy with these score columns only."""
         chosen = [self.columns.index(column) for column in columns]
         return attrs.evolve(
             self,
@@ -141,11 +146,13 @@ class Trials:
         )
 
     def with_classifiers(self, classifiers: Iterable[str]) -> Self:
+        """A copy with these classifiers' scores only."""
         wanted = set(classifiers)
         pairs = zip(self.columns, self.classifiers, strict=True)
         return self.with_columns(column for column, name in pairs if name in wanted)
 
     def with_score(self, score: Array) -> Self:
+        """A copy whose one score is this."""
         return attrs.evolve(self, scores=score[:, None], columns=("llr",), classifiers=("llr",))
 
     def in_order(self) -> Self:
@@ -155,11 +162,13 @@ class Trials:
         return self.take(np.lexsort(ranks))
 
     def with_shortened(self, other: "Trials") -> "Trials":
+        """These trials, and then the others marked as shortened."""
         marks = np.arange(len(self) + len(other)) >= len(self)
         return attrs.evolve(Trials.joined([self, other]), shortened=marks)
 
     @staticmethod
     def joined(parts: Sequence["Trials"]) -> "Trials":
+        """Several labelled sets of trials as one."""
         return attrs.evolve(
             parts[0],
             models=reduce(Side.followed_by, (part.models for part in parts)),

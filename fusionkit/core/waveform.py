@@ -47,6 +47,7 @@ def file_spans(sound: Sound, stretches: Array) -> tuple[Span, ...]:
 
 
 def resample(samples: Array, rate: int, new_rate: int) -> Array:
+    """The samples at another rate."""
     return samples if rate == new_rate else np.asarray(soxr.resample(samples, rate, new_rate))
 
 
@@ -57,6 +58,7 @@ def frames_of(samples: Array, rate: int) -> Array:
 
 
 def frame_powers(samples: Array, rate: int) -> Array:
+    """The mean square of the samples in each 10 ms frame."""
     frames = frames_of(samples, rate)
     return np.asarray(np.einsum("ij,ij->i", frames, frames) / frames.shape[1])
 

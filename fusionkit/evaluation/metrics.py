@@ -85,7 +85,10 @@ def detection_cost(miss: Any, false_alarm: Any, point: Decision) -> Any:
 
 @attrs.frozen(kw_only=True)
 class Metrics:
-    """`eer` is on the ROC's convex hull. The costs are normalised, and keyed by prior."""
+    """One system's figures: equal error rates as shares, Cllr in bits, and detection costs.
+
+    `eer` is on the ROC's convex hull. The costs are normalised, and keyed by prior.
+    """
 
     trials: int
     targets: int
@@ -127,6 +130,11 @@ def sorted_classes(scores: ArrayLike, labels: ArrayLike) -> tuple[Array, Array]:
 def compute_metrics(
     scores: ArrayLike, labels: ArrayLike, points: Iterable[Decision] = OPERATING_POINTS
 ) -> Metrics:
+    """EER, Cllr and detection costs of natural-log likelihood ratios.
+
+    `labels` are true for targets, and a NaN score counts as an LLR of 0. `points` are the priors
+    and costs for the detection costs.
+    """
     targets, nontargets = sorted_classes(scores, labels)
     roc = Roc.of(targets, nontargets)
     hull = roc.hull()

@@ -64,6 +64,7 @@ class Evaluation:
         return systems
 
     def tables(self) -> list[Table]:
+        """The figures, as the terminal and the report show them."""
         first, *others = self.figures
         priors = list(self.figures[first].metrics.min_dcf)
         header = ["system", "EER", "Cllr", "minCllr"]
@@ -138,7 +139,11 @@ def summarise(
     points: Sequence[Decision] = OPERATING_POINTS,
     replicates: int = REPLICATES,
 ) -> Evaluation:
-    """`signs` are a system's decisions: 1, −1, or 0 for none.
+    """Figures for several systems' LLRs on the same trials, which are given as arrays.
+
+    `speakers` numbers each trial's enrolled and test speaker, and adds intervals over speakers.
+
+    `signs` are a system's decisions: 1, −1, or 0 for none.
 
     A condition without both kinds of trial has no figures, and is named in the notes.
     """

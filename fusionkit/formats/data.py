@@ -28,13 +28,16 @@ class Data:
 
     @property
     def model_speakers(self) -> list[str]:
+        """The speaker of each model."""
         return [recordings[0].speaker or name for name, recordings in self.models.items()]
 
     @property
     def test_speakers(self) -> list[str]:
+        """The speaker of each test."""
         return [test.speaker or test.id for test in self.tests]
 
     def take(self, rows: Array) -> "Data":
+        """A copy with these trials only."""
         labels = None if self.labels is None else self.labels[rows]
         return attrs.evolve(self, pairs=self.pairs[rows], labels=labels)
 

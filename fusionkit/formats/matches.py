@@ -42,7 +42,10 @@ def claim_matches(path: Path) -> None:
 
 
 def write_matches(answers: Sequence[tuple[str, Identification]], path: str | Path) -> None:
-    """From pairs of a recording's id and its answer. A `.csv` name gives commas."""
+    """Writes a table of identifications, from pairs of a recording's id and its answer.
+
+    A `.csv` name gives commas.
+    """
     claim_matches(path := Path(path))
     writer = csv.writer(text := io.StringIO(), delimiter=separator_for(path), lineterminator="\r\n")
     writer.writerow(COLUMNS)

@@ -60,7 +60,7 @@ class Comparison:
 
     @classmethod
     def of(cls, results: TrialResults, notes: Sequence[str] = ()) -> "Comparison":
-        """The first trial's."""
+        """The answer to the first trial of these results."""
         trials, llr = results.trials, float(results.llr[0])
         tests, own_llr, voices = trials.tests, llr, list[VoiceEvidence]()
         best, found = results.best_voice(0), results.voices
@@ -101,6 +101,7 @@ class Comparison:
 
     @property
     def log10_lr(self) -> float:
+        """The same ratio as `llr`, as a base-10 logarithm."""
         return self.llr / math.log(10)
 
     @property
@@ -119,9 +120,11 @@ class Comparison:
         )
 
     def as_json(self) -> dict[str, Any]:
+        """The fields as plain values, as `--json` prints them."""
         return {"llr": self.llr, "log10_lr": self.log10_lr} | attrs.asdict(self)
 
     def tables(self) -> list[Table]:
+        """The voices, contributions, scores and quality, as the terminal shows them."""
         known, questioned = self.quality.values()
         rows = [[name, value, questioned[name]] for name, value in known.items()]
         scores = [[name, "no evidence" if s is None else s] for name, s in self.scores.items()]

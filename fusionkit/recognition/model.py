@@ -76,10 +76,12 @@ class Model:
 
     @property
     def system(self) -> System:
+        """The settings that it was trained with."""
         return self.fusion.system
 
     @property
     def id(self) -> str:
+        """A checksum of its settings and of all that it learned."""
         return self.stored_id or digest(self.scorers and self.scorers.id, self.fusion.id)
 
     def describe(self) -> list[Table]:

@@ -57,6 +57,7 @@ class Recognizer:
 
     @property
     def scorers(self) -> Scorers:
+        """The model's extractors, classifiers and quality estimators."""
         if self.model.scorers is None:
             raise FusionkitError("This is a fusion of score files. Use it with `fuse apply`.")
         return self.model.scorers

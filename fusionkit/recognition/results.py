@@ -69,6 +69,7 @@ class TrialResults:
         return np.asarray(codes, np.int8)
 
     def counts(self) -> dict[str, int]:
+        """How many trials got each decision."""
         found = Counter(self.decisions.tolist())
         return {name: found[name] for name in DECISIONS}
 

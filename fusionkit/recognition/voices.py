@@ -34,6 +34,7 @@ class Voice:
 
     @property
     def seconds(self) -> float:
+        """The length of all its turns."""
         return int(np.diff(self.frames).sum()) / FRAME_RATE
 
     @property

@@ -166,18 +166,14 @@ def det(
 
 
 @styled
-def tippett(targets: Array, nontargets: Array, case: float | None = None) -> Figure:
+def tippett(targets: Array, nontargets: Array) -> Figure:
     figure, axes = _axes("log₁₀ likelihood ratio", "Trials at or above it (%)")
     shares = np.linspace(0, 1, 401)
     for number, llr in enumerate((targets, nontargets)):
         values = np.clip(np.quantile(llr, shares), -50, 50) / np.log(10)
         axes.plot(values, 100 * (1 - shares), color=COLOURS[number], linewidth=2)
-    names = ["same speaker", "different speakers"]
-    if case is not None:
-        axes.axvline(case / np.log(10), color="#111111", linestyle="--")
-        names.append("this comparison")
     axes.axvline(0, color="#8892a0", linewidth=1)
-    _legend(axes, names)
+    _legend(axes, ["same speaker", "different speakers"])
     return figure
 
 

@@ -21,6 +21,7 @@ _ABANDONED_SECONDS = 3 * 24 * 3600
 
 
 def default_folder() -> Path:
+    """The folder of the user's cache, which `FUSIONKIT_CACHE` may name."""
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("FUSIONKIT_CACHE") or user_cache_path("fusionkit"))
@@ -46,6 +47,7 @@ class Cache:
         return self.folder / "fusionkit-runs"
 
     def path(self, key: str) -> Path:
+        """The file in which this key's value is kept."""
         return self.folder / key[:2] / f"{key}.npz"
 
     def fetch(self, key: str, compute: Callable[[], State]) -> State:
@@ -69,6 +71,7 @@ class Cache:
                         yield entry.stat().st_mtime, entry.stat().st_size, Path(entry)
 
     def info(self) -> dict[str, Any]:
+        """The folder, its size and its limit."""
         sizes = [size for _, size, _ in self._entries()]
         usage = {"entries": len(sizes), "bytes": sum(sizes), "limit_gb": self.limit_gb}
         return {"folder": str(self.folder), **usage}

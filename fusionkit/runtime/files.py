@@ -14,6 +14,7 @@ from fusionkit.core.errors import FusionkitError
 
 
 def file_digest(path: Path) -> str:
+    """The SHA-256 of a file's bytes, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -30,6 +30,7 @@ class Workspace:
     progress: bool = False
 
     def open_cache(self) -> Cache | None:
+        """The cache, if it has one."""
         if self.cache is None:
             return None
         self.cache.mkdir(0o700, parents=True, exist_ok=True)
@@ -37,6 +38,7 @@ class Workspace:
 
     @contextlib.contextmanager
     def open(self) -> Iterator["Engine"]:
+        """A context in which the workers run."""
         if self.jobs is not None and self.jobs < 1:
             raise FusionkitError("--jobs must be at least 1.")
         if self.cluster and self.cache is None:

@@ -41,14 +41,18 @@ class Choice:
 
 @attrs.frozen(eq=False)
 class Search:
-    """`found` is the best on all of dev. `system` routes only if `nested`, the honest figures of
-    searching at all, show a gain from routing that the choice of speakers cannot explain."""
+    """What `search` found.
+
+    `found` is the best on all of dev. `system` routes only if `nested`, the honest figures of
+    searching at all, show a gain from routing that the choice of speakers cannot explain.
+    """
 
     system: System
     found: Choice
     nested: Evaluation
 
     def tables(self) -> list[Table]:
+        """The findings, as the terminal shows them."""
         rows: list[list[object]] = [
             ["scores", ", ".join(self.found.columns)],
             ["attributes", ", ".join(self.found.attributes) or "none"],

@@ -24,7 +24,7 @@ from fusionkit.workflows.inputs import reading_for
 
 @attrs.frozen
 class Check:
-    """A problem would stop a run. A warning would not."""
+    """What `check` found. A problem would stop a run, and a warning would not."""
 
     tables: list[Table] = attrs.Factory(list)
     problems: list[str] = attrs.Factory(list)
@@ -40,6 +40,7 @@ def check(
     workspace: Workspace | None = None,
     reading: Reading | None = None,
 ) -> Check:
+    """Looks for mistakes in a system and, if given, a corpus. They are returned, and not raised."""
     found = Check()
     try:
         loaded = load_system(system, overrides, registry)

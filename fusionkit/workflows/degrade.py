@@ -51,7 +51,9 @@ def degrade(
     workspace: Workspace | None = None,
     reading: Reading | None = None,
 ) -> int:
-    """Applies the steps in order, and returns how many recordings it wrote.
+    """Writes degraded copies of the recordings in `source` to `out`, and returns how many.
+
+    `steps` are degradations, such as noise or a codec, which are applied in order.
 
     `noise` and `voices` are folders of audio for the steps that mix some in.
     """

@@ -20,7 +20,10 @@ log = logging.getLogger(__name__)
 
 
 def demo(out: str | Path = "fusionkit-demo", *, workspace: Workspace | None = None) -> Run:
-    """Writes the corpus to `out/corpus`, and beside it what `run` writes."""
+    """Trains and tests a system on synthetic voices, which needs no data or download.
+
+    It writes the corpus to `out/corpus`, and beside it what `run` writes.
+    """
     from fusionkit.synthetic import is_synthetic_corpus, write_corpus
 
     corpus = Path(out) / "corpus"

@@ -33,7 +33,10 @@ DEFAULT_SYSTEM = {"fuser": {"use": "auto"}}
 
 @attrs.frozen(eq=False)
 class TrainedFusion:
-    """`validation` is None where the trials are too few to hold any out."""
+    """What `train_fusion` made, with its cross-validated figures.
+
+    `validation` is None where the trials are too few to hold any out.
+    """
 
     model: Model
     validation: Evaluation | None
@@ -50,7 +53,9 @@ def train_fusion(
     utt2spk: str | Path | None = None,
     options: ScoreOptions | None = None,
 ) -> TrainedFusion:
-    """One score file means calibration. The default system picks its fuser by cross-validation.
+    """Learns to turn score files into one calibrated LLR, and saves the result in `out`.
+
+    One score file means calibration. The default system picks its fuser by cross-validation.
 
     `scores` are paths, texts such as `ecapa=FILE`, or a mapping of names to paths.
     """
@@ -138,7 +143,9 @@ def apply_fusion(
     form: Form = "tsv",
     allow_mismatch: bool = False,
 ) -> TrialResults:
-    """`trials`, a list or a key, sets the trials and their order. By default, all are used.
+    """Fuses or calibrates score files with what `train_fusion` made, and writes them to `out`.
+
+    `trials`, a list or a key, sets the trials and their order. By default, all are used.
 
     Scores that do not fit the system that was trained are refused, unless `allow_mismatch`.
     """

@@ -21,7 +21,10 @@ _FILES = {
 
 
 def new_plugin(name: str, parent: str | Path = ".") -> Path:
-    """A package in `parent/name`, with a working classifier, a system file and a test."""
+    """Writes an installable plugin package to `parent/name`, and returns that folder.
+
+    It holds a working classifier, a system file and a test.
+    """
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*", name):
         raise FusionkitError(
             "A plugin's name is letters and digits, joined by '-', as in my-level."

@@ -42,6 +42,8 @@ class Item:
 
 @attrs.frozen
 class Prepared:
+    """What `prepare` made: a table of the parts of the corpus, and any warnings."""
+
     table: Table
     warnings: Sequence[str]
 
@@ -54,7 +56,9 @@ def prepare(
     channel: int | str | None = None,
     with_eval: bool = True,
 ) -> Prepared:
-    """Writes lists that point to the audio where it is, and `left-out.tsv` for what they omit.
+    """Makes a corpus in `out` from a folder of audio with a subfolder for each speaker.
+
+    Writes lists that point to the audio where it is, and `left-out.tsv` for what they omit.
 
     Without `with_eval`, the speakers that `eval` would take go to `dev`.
     """

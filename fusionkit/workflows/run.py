@@ -36,7 +36,10 @@ _METRICS_MARK = b'{\n "fused": {\n  "trials":'
 
 @attrs.frozen(eq=False)
 class Run:
-    """`evaluation` has `fused` and then each classifier. `tables` describe the system at work."""
+    """What `run` made: the model, its answers on eval, and their figures.
+
+    `evaluation` has `fused` and then each classifier. `tables` describe the system at work.
+    """
 
     model: Model
     results: TrialResults
@@ -54,7 +57,11 @@ def run(
     title: str = "Speaker verification",
     plots: str | None = None,
 ) -> Run:
-    """Trains, scores eval and evaluates. `plots`, a format, also saves each plot in `out`."""
+    """Trains a system, scores the corpus's eval part and evaluates it.
+
+    `out` gets the model, the scores, the figures and a report. `plots`, a format such as `svg`,
+    also saves each plot there.
+    """
     from fusionkit.reports import pages
     from fusionkit.reports.evaluation import evaluation_page, evaluation_plots
 

@@ -25,7 +25,10 @@ def search(
     workspace: Workspace | None = None,
     reading: Reading | None = None,
 ) -> Search:
-    """Never looks at eval. It writes the best system to `out`, as plain TOML."""
+    """Searches dev for a system's best resolutions and routing, and never looks at eval.
+
+    It writes the best system to `out`, as plain TOML.
+    """
     if out:
         claim_output(
             Path(out), MARK.encode(), [Path(system)] if isinstance(system, str | Path) else []

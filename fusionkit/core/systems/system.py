@@ -54,6 +54,7 @@ class Decision:
 
     @property
     def threshold(self) -> float:
+        """The natural-log likelihood ratio at which the two decisions cost the same."""
         return math.log(self.cost_false_alarm * (1 - self.prior) / (self.cost_miss * self.prior))
 
 
@@ -81,6 +82,7 @@ class System:
 
     @property
     def attributes(self) -> tuple[str, ...]:
+        """The names of the quality attributes that it measures."""
         measured = [f"{name}.{a}" for name, q in self.quality.items() for a in q.attributes]
         return (*AUDIO_ATTRIBUTES, *measured)
 
@@ -115,6 +117,7 @@ class System:
                 yield (*path.split("."), name), value
 
     def unknown_attributes(self, available: Iterable[str]) -> Iterator[tuple[Place, str]]:
+        """The settings that name an attribute which is not `available`."""
         known = [name for plain in available for name in (plain, ENROLMENT + plain)]
         for place, pattern in self.values_naming("attributes"):
             if pattern != "*" and not matching([pattern], known):
@@ -147,4 +150,5 @@ class System:
         return tables
 
     def toml(self, portable: bool = False) -> str:
+        """The text of a system file with every setting filled in."""
         return tomli_w.dumps(self.tables(portable))

@@ -24,7 +24,7 @@ def read_noise(folder: Path) -> list[Recording]:
 def read_corpus(
     folder: str | Path, reading: Reading | None = None, problems: list[str] | None = None
 ) -> Corpus:
-    """`background/`, `dev/`, and `eval/` and `noise/` where they exist."""
+    """Reads a corpus: the data folders `background` and `dev`, and any `eval` and `noise`."""
     folder, found = Path(folder), list[str]()
     if not (folder / "background").is_dir() and not (folder / "dev").is_dir():
         raise FusionkitError(

@@ -25,7 +25,7 @@ _MOST_PROBLEMS = 10
 def read_data(
     folder: str | Path, reading: Reading | None = None, problems: list[str] | None = None
 ) -> Data:
-    """One data folder. What is wrong in its lists is added to `problems`, or else raised."""
+    """Reads a Kaldi data folder. Mistakes in its lists are added to `problems`, or else raised."""
     lists = Lists(Path(folder), reading or Reading())
     data = Data(str(lists.folder), [])
     try:

@@ -35,7 +35,10 @@ def claim_scores(path: Path, form: Form = "tsv", inputs: Iterable[Path] = ()) ->
 def write_scores(
     results: TrialResults, path: str | Path, form: Form = "tsv", *, sided: bool = False
 ) -> None:
-    """A `.csv` name gives a file for spreadsheets. `sided` tests are `segment:side`."""
+    """Writes a table with a row for each trial.
+
+    A `.csv` name gives a file for spreadsheets. With `sided`, test ids are `segment:side`.
+    """
     path, trials = Path(path), results.trials
     claim_scores(path, form)
     separator = " " if form == "kaldi" else _separator(path) if form == "tsv" else "\t"

@@ -127,7 +127,7 @@ def det(
 ) -> Figure:
     """Each point is marked where its cost is least and, if `calibrated`, at its Bayes threshold."""
     figure, axes = _axes("False alarms (%)", "Misses (%)")
-    ticks = np.array([0.001, 0.01, 0.1, 1, 5, 10, 20, 40, 60, 80])
+    ticks = np.array([0.01, 0.1, 1, 5, 10, 20, 40, 60, 80])
     least = [np.clip(0.5 / rows.sum(), 1e-5, 5e-3) for rows in (~labels, labels)]
     most = 0.9
 

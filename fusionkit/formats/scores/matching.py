@@ -16,15 +16,24 @@ def counted(trials: TrialList, rows: Array) -> str:
     return f"{len(rows):,} of {len(trials):,} trials{such}"
 
 
-def _numbered(file: TrialList, among: TrialList) -> pl.DataFrame:
+def _numbered(file: TrialList, among: TrialList) -> Array:
     """A number for each of the file's trials by the other list's ids, or −1."""
-    models, tests = file.pairs.T
-    if file is not among:
-        models = places_of(file.models, among.models)[models]
-        tests = places_of(file.tests, among.tests)[tests]
-    numbers = models.astype(np.int64) * len(among.tests) + tests
-    numbers[(models < 0) | (tests < 0)] = -1
-    return pl.DataFrame({"trial": numbers})
+    absent = -len(among.models) * len(among.tests)
+    kind = np.int32 if -absent < 1 << 30 else np.int64
+    if file is among:
+        return np.asarray(file.pairs[:, 0] * kind(len(file.tests)) + file.pairs[:, 1])
+    models, tests = places_of(file.models, among.models), places_of(file.tests, among.tests)
+    for places in (models, tests):
+        if len(np.unique(found := places[places >= 0])) < len(found):
+            raise FusionkitError(
+                f"{file.path} spells an id in two ways, such as with two endings, and "
+                f"{among.path} does not say which it means."
+            )
+    numbers: Array = np.where(models < 0, absent, models * len(among.tests)).astype(kind)[
+        file.pairs[:, 0]
+    ]
+    numbers += np.where(tests < 0, absent, tests).astype(kind)[file.pairs[:, 1]]
+    return np.asarray(np.maximum(numbers, -1, out=numbers))
 
 
 def without_repeats(
@@ -32,12 +41,12 @@ def without_repeats(
 ) -> TrialList:
     """Equal rows count once. With `by_condition`, rows of different conditions are not equal."""
     trials = _numbered(file, file)
-    if not file.has_ids or np.diff(np.sort(trials["trial"].to_numpy())).all():
+    if not file.has_ids or np.diff(np.sort(trials)).all():
         return file
     conditions = [*file.conditions().values()] if by_condition else []
     values = [*file.scores.values(), *(v for v in (file.labels, file.spoofed) if v is not None)]
     first, new = (
-        pl.DataFrame({str(n): column for n, column in enumerate([*trials, *others])})
+        pl.DataFrame({str(n): column for n, column in enumerate([trials, *others])})
         .to_struct()
         .is_first_distinct()
         .to_numpy()
@@ -55,14 +64,19 @@ def without_repeats(
 
 def rows_in(file: TrialList, listed: TrialList, note: Callable[[str], None]) -> Array:
     """For each listed trial, its row in a file without repeats, or −1."""
-    theirs = _numbered(file, listed).with_row_index("row")
-    joined = _numbered(listed, listed).join(theirs, on="trial", how="left", maintain_order="left")
-    if len(joined) > len(listed):
-        raise FusionkitError(
-            f"{file.path} spells an id in two ways, such as with two endings, and "
-            f"{listed.path} does not say which it means."
+    wanted, given = _numbered(listed, listed), _numbered(file, listed)
+    if (size := len(listed.models) * len(listed.tests)) <= 8 * len(listed):
+        # Where most models meet most tests, an array of every pair is ten times as fast as a join.
+        row_of = np.full(size + 1, -1, np.int32)
+        row_of[given] = np.arange(len(file), dtype=np.int32)
+        rows = row_of[wanted]
+    else:
+        theirs = pl.DataFrame({"trial": given, "row": np.arange(len(file), dtype=np.int32)})
+        joined = pl.DataFrame({"trial": wanted}).join(
+            theirs, "trial", "left", maintain_order="left"
         )
-    if (rows := joined["row"].cast(pl.Int32).fill_null(-1).to_numpy()).max() < 0:
+        rows = joined["row"].fill_null(-1).to_numpy()
+    if rows.max() < 0:
         raise FusionkitError(
             f"{file.path} and {listed.path} have no trial in common. They start with "
             f"'{file.named(np.array([0]))[0]}' and '{listed.named(np.array([0]))[0]}'. "
@@ -84,10 +98,9 @@ def union(files: Sequence[TrialList]) -> TrialList:
             for known, theirs in ((merged.models, file.models), (merged.tests, file.tests))
         )
         merged = TrialList(merged.path, models, tests, merged.pairs)
-        known = _numbered(merged, merged)
-        new = _numbered(file, merged).join(known, on="trial", how="anti", maintain_order="left")
-        if len(new) == len(file):
+        known, given = _numbered(merged, merged), _numbered(file, merged)
+        if not (shared := np.isin(given, known)).any():
             raise FusionkitError(f"{file.path} and {merged.path} have no trial in common.")
-        pairs = np.divmod(pl.concat([known, new])["trial"].to_numpy(), len(tests))
+        pairs = np.divmod(np.r_[known, np.unique(given[~shared])], len(tests))
         merged = attrs.evolve(merged, pairs=np.column_stack(pairs).astype(np.int32))
     return merged

@@ -73,12 +73,13 @@ class TextTable:
         if series.null_count():
             raise self.error(series.is_null().arg_true()[0], "a value is missing.")
         distinct = series.unique()
-        codes = series.cast(pl.Enum(distinct)).to_physical().to_numpy()
         parts = distinct.str.splitn("\0", len(columns)).struct.unnest()
         # Undoes padding, and the apostrophe that keeps a formula as text in a spreadsheet.
         parts = parts.select(pl.all().str.strip_chars().str.replace(r"^'([-=+@])", "$1"))
-        places = parts.to_struct().rank("dense").to_numpy().astype(np.int32) - 1
-        return parts[np.unique(places, return_index=True)[1]].rows(), places[codes]
+        ranks = parts.select(pl.concat_str(pl.all(), separator="\0").rank("dense")).to_series()
+        places = ranks.to_numpy().astype(np.int32) - 1
+        values = parts[np.unique(places, return_index=True)[1]].rows()
+        return values, places.take(series.cast(pl.Enum(distinct)).to_physical().to_numpy())
 
     def numbers(self, column: int) -> Array:
         return numbers_in(self.texts(column), self.separator, self.error)
@@ -200,7 +201,9 @@ def _parsed(data: bytes, above: int, separator: str | None, width: int) -> pl.Da
             separator=separator or " ",
             schema={str(column): pl.String for column in range(width)},
             skip_lines=above,
-            comment_prefix="# ",
+            # Looking out for either takes as long as the rest of the parsing.
+            comment_prefix="# " if b"#" in data else None,
+            quote_char='"' if b'"' in data else None,
             null_values=[""],
         )
         if cells.to_series(-1).null_count():

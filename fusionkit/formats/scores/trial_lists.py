@@ -121,7 +121,7 @@ def read_trial_list(
     if has_ids:
         models, model_places = table.codes(layout["model"])
         tests, test_places = table.codes([*layout["test"], *layout.get("side", [])])
-        pairs = np.column_stack([model_places, test_places])
+        pairs = np.array([model_places, test_places]).T
     else:
         models, tests, pairs = [("",)], [("",)], np.zeros((len(table.cells), 2), np.int32)
     labels = spoofed = None

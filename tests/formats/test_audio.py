@@ -16,6 +16,7 @@ from fusionkit.core.errors import UnusableAudioError
 from fusionkit.synthetic import synthesise
 from support import SHARED, needs_shared, write
 
+pytestmark = pytest.mark.filterwarnings("error")
 VOICE = synthesise(0, 0, 3)[0]
 
 

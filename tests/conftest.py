@@ -70,6 +70,7 @@ def cli(monkeypatch, capsys):
             main()
         log = logging.getLogger("fusionkit")
         log.handlers, log.propagate = [], True
+        log.setLevel(logging.NOTSET)
         out, err = capsys.readouterr()
         assert bool(stopped.value.code) == fails, err
         value = json.loads(out) if "--json" in arguments and out else None

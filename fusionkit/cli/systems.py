@@ -42,12 +42,15 @@ def prepare(
     out: Annotated[Path, Option(metavar="CORPUS", help="A new folder.")],
     seed: o.Seed = 0,
     channel: o.Channel = None,
+    no_eval: Annotated[
+        bool, Option("--no-eval", help="Give eval's speakers to dev, to calibrate on more.")
+    ] = False,
     as_json: o.Json = False,
 ) -> None:
     """Turn folders of recordings into a corpus."""
     from fusionkit.workflows.prepare import prepare
 
-    result = prepare(audio_folder, out, seed=seed, channel=channel)
+    result = prepare(audio_folder, out, seed=seed, channel=channel, with_eval=not no_eval)
     parts = [dict(zip(result.table.header, row, strict=True)) for row in result.table.rows]
     o.show(as_json, {"parts": parts, "warnings": result.warnings}, [result.table])
     for warning in result.warnings:

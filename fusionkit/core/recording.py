@@ -12,7 +12,17 @@ import numpy as np
 from fusionkit.core.component import Component
 from fusionkit.core.errors import FusionkitError
 from fusionkit.core.state import Array, State, digest, state_digest
-from fusionkit.core.waveform import Sound, conditioned, levelled, only_frames, resample
+from fusionkit.core.waveform import (
+    FRAME_RATE,
+    Sound,
+    Span,
+    conditioned,
+    file_spans,
+    file_times,
+    levelled,
+    only_frames,
+    resample,
+)
 
 WORKING_RATE = 16000
 
@@ -89,7 +99,9 @@ class Recording:
 
     def cropped(self, start: float, end: float) -> Recording:
         """A recording of its own, made of these seconds of the waveform."""
-        return self.derived(Derived(self, (start, end), partial(_crop, start, end)))
+        return self.derived(
+            Derived(self, (start, end), partial(_crop, start, end), crop=(start, end))
+        )
 
     def masked(self, frames: Array) -> Recording:
         """These 10 ms frames only. Frame features are sliced from the whole recording's."""
@@ -121,6 +133,7 @@ class Derived:
     change: Callable[[Array, int], Array]
     code: str = ""
     frames: Array | None = None
+    crop: Span | None = None
 
     @cached_property
     def digest(self) -> str:
@@ -132,7 +145,12 @@ class Derived:
 
     def read(self, highest_rate: int | None) -> Sound:
         sound = self.source.sound(highest_rate)
-        return sound._replace(samples=self.change(sound.samples, sound.rate))
+        spans = file_times(sound, *self.crop) if self.crop else sound.spans
+        if self.frames is not None:
+            # A frame's edge that is no neighbour's begins or ends a stretch.
+            edges = np.setxor1d(self.frames, self.frames + 1)
+            spans = file_spans(sound, edges.reshape(-1, 2) / FRAME_RATE)
+        return sound._replace(samples=self.change(sound.samples, sound.rate), spans=spans)
 
 
 def _crop(start: float, end: float, samples: Array, rate: int) -> Array:

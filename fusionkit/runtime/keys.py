@@ -12,7 +12,7 @@ from fusionkit.core.state import State, digest, state_digest
 from fusionkit.runtime.files import file_digest
 
 # Raise this when a change outside the plugins, such as to decoding, alters what they are given.
-ENGINE_VERSION = 3
+ENGINE_VERSION = 4
 _ENGINE_LIBRARIES = ("numpy", "scipy", "soxr", "av", "soundfile")
 
 

@@ -1,5 +1,6 @@
 """The recordings that a command's arguments name: files, folders of audio and data folders."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,8 +8,9 @@ import attrs
 
 from fusionkit.core.errors import FusionkitError
 from fusionkit.core.recording import Recording
+from fusionkit.formats.audio.folders import find_audio, listed_recording
+from fusionkit.formats.audio.selection import split_name
 from fusionkit.formats.audio.sources import AudioInput, recording_of
-from fusionkit.formats.kaldi.corpus import audio_files
 from fusionkit.formats.kaldi.data_folder import read_data
 from fusionkit.formats.kaldi.lists import Reading
 
@@ -22,16 +24,18 @@ def collect_recordings(
     for item in inputs:
         if not isinstance(item, str | Path):
             found.append(recording_of(item, channel=reading.channel))
-        elif (folder := Path(item)).is_dir() and _is_data_folder(folder, reading):
+        elif not os.path.isdir(folder := Path(item)):
+            recording = recording_of(item, channel=reading.channel)
+            name = str(folder).removeprefix(os.path.join(split_name(str(item))[0].parent, ""))
+            found.append(attrs.evolve(recording, id=name if short_ids else str(folder)))
+        elif _is_data_folder(folder, reading):
             found += read_data(folder, reading).recordings
         else:
-            paths = audio_files(folder) if folder.is_dir() else [folder]
-            if not paths:
+            if not (paths := find_audio(folder)):
                 raise FusionkitError(f"{folder} holds no audio files, and no wav.scp.")
-            top = folder if folder.is_dir() else folder.parent
             for path in paths:
-                id = path.relative_to(top).as_posix() if short_ids else str(path)
-                found.append(attrs.evolve(recording_of(path, channel=reading.channel), id=id))
+                id = path.relative_to(folder).as_posix() if short_ids else str(path)
+                found.append(attrs.evolve(listed_recording(path, reading.channel), id=id))
     return found
 
 

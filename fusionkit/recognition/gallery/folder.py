@@ -132,7 +132,9 @@ class SpeakersFolder:
         path = self.path / _DATABASE
         place = ":memory:" if in_memory else f"{path.absolute().as_uri()}?mode=rw"
         try:
-            connection = sqlite3.connect(place, _WAIT_SECONDS, isolation_level=None, uri=True)
+            connection = sqlite3.connect(
+                place, timeout=_WAIT_SECONDS, isolation_level=None, uri=True
+            )
             with closing(connection):
                 connection.execute("PRAGMA foreign_keys = ON")
                 connection.execute("PRAGMA secure_delete = ON")

@@ -1,5 +1,6 @@
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
@@ -81,6 +82,11 @@ class Network(Extractor):
     )
 
     def check(self) -> None:
+        if not find_spec("onnxruntime"):
+            raise FusionkitError(
+                "The network needs ONNX Runtime: `pip install onnxruntime`. "
+                "If there is none for this Python yet, use Python 3.14."
+            )
         # Which file a label stands for is settled by the stored state, in `verify`.
         if not places.is_label(self.model) and (path := places.at_hand(self.model)):
             self._identity(path)

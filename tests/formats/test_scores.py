@@ -273,9 +273,11 @@ def test_endings_may_differ_only_where_that_leaves_no_choice(tmp_path):
 
 def test_bare_scores_follow_their_key_in_order_if_the_counts_agree(tmp_path):
     key = write(tmp_path / "k", lines("{n} {m} {t}"))
-    for text in (lines("{s}"), "score\n" + lines("{s}")):
+    for text in (lines("{s}"), "model,test,llr\n" + lines(",,{s}"), "score\n" + lines("{s}")):
         found = read_scores([bare := write(tmp_path / "s", text)], key)
         assert content(found) == EXPECTED and "paired in order" in found.notes[0]
+    commas = write(tmp_path / "commas", lines("{c}"))
+    assert content(read_scores([commas], key, ScoreOptions(columns=["score"]))) == EXPECTED
     with pytest.raises(FusionkitError, match="--columns score"):
         read_scores([bare], write(tmp_path / "unlabelled", lines("{m} {t}")))
     with pytest.raises(FusionkitError, match=r"has 5 and .* has 4"):

@@ -199,6 +199,8 @@ def _from_values(table: TextTable, named: Layout, option: str, scored: bool) -> 
     example = f"model=NAME,test=NAME,{last}=NAME" if table.header else f"model,test,{last}"
     if scored and table.header and kinds[0] == "real":
         example = "score=NAME+NAME,label=NAME"
+    elif scored and table.separator == "," and kinds[1:] == ["whole"]:
+        example = "score, if the commas are decimal marks"
     raise FusionkitError(
         f"{table.path}: cannot tell what its {table.width} columns are. "
         f"Name them, as in {option} {example}, or say {option} matrix."

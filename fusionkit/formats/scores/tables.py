@@ -95,14 +95,20 @@ class TextTable:
         return np.asarray(np.array([known[value.lower()] for (value,) in values], np.int8)[codes])
 
 
-def read_table(path: Path, header_words: Sequence[str] = (), *, headed: bool = False) -> TextTable:
-    """`header_words` tell a header from data where all cells are text."""
+def read_table(
+    path: Path, header_words: Sequence[str] = (), *, headed: bool = False, one_column: bool = False
+) -> TextTable:
+    """`header_words` tell a header from data where all cells are text.
+
+    With `one_column`, a comma is a decimal mark.
+    """
     data = _unwrapped(read_lines(path))
     sample = _first_lines(data, path)
     if not sample:
         raise FusionkitError(f"{path} is empty.")
     lines = [line for _, line in sample]
     separator = separator_of(lines[min(len(lines) // 2, MOST_TITLE_ROWS) :], ragged=False)
+    separator = None if one_column else separator
     rows = [split(line, separator) for line in lines]
     width = Counter(map(len, reversed(rows[len(rows) // 2 :]))).most_common(1)[0][0]
     skipped, header = _preamble(rows, width, header_words, headed)

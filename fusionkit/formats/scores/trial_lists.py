@@ -111,13 +111,18 @@ def read_trial_list(
 
     Without `spoofs`, the label `spoof` is an error.
     """
-    table = read_table(path, HEADER_WORDS)
+    table = read_table(path, HEADER_WORDS, one_column=columns == "score")
     if columns == "matrix" or (not columns and _is_matrix(table, scored)):
         return _matrix(table, scored)
     layout = layout_of(table, columns, scored=scored)
     if scored and "score" not in layout:
         raise FusionkitError("--columns must name a score column.")
-    has_ids = "model" in layout and "test" in layout
+    has_ids = all(
+        role in layout and table.texts(layout[role][0]).null_count() < len(table.cells)
+        for role in ("model", "test")
+    )
+    if not has_ids and not scored and "label" not in layout:
+        raise FusionkitError(f"{path} has no ids.")
     if has_ids:
         models, model_places = table.codes(layout["model"])
         tests, test_places = table.codes([*layout["test"], *layout.get("side", [])])

@@ -8,7 +8,6 @@ import numpy as np
 
 from fusionkit.core.component import Table
 from fusionkit.core.systems.system import Decision
-from fusionkit.core.waveform import Span
 from fusionkit.evaluation.metrics import compute_metrics
 from fusionkit.formats.case_file import Case
 from fusionkit.recognition.comparison import Comparison, VoiceEvidence
@@ -17,12 +16,11 @@ from fusionkit.recognition.validation import Validation, validations
 from fusionkit.reports import case_cautions, case_plots
 from fusionkit.reports.case_quality import attribute_rows
 from fusionkit.reports.exhibits import Exhibit
+from fusionkit.reports.numbers import ratio_text, times_text, value_text
 from fusionkit.reports.pages import Plot, render, write_report
-from fusionkit.reports.ratios import ratio_text
 from fusionkit.runtime.files import file_digest
 
 _GROUPS = ("As recorded", "Shortened or degraded copies")
-_MOST_SPANS = 100
 _LN_10 = math.log(10)
 
 
@@ -77,23 +75,11 @@ def write_case_report(
         system=model.system.toml(portable=True),
         ratio=ratio_text,
         log10=lambda llr: f"{llr / _LN_10:+.2f}",
-        number=_number,
-        spans=_spans_text,
+        number=value_text,
+        spans=times_text,
     )
     # A file's name may hold bytes that are not text.
     write_report(path, page.encode(errors="backslashreplace").decode())
-
-
-def _spans_text(spans: Sequence[Span]) -> str:
-    listed = ", ".join(f"{start:.2f}–{end:.2f}" for start, end in spans[:_MOST_SPANS])
-    more = f", and {len(spans) - _MOST_SPANS:,} more spans" if spans[_MOST_SPANS:] else ""
-    return f"{sum(end - start for start, end in spans):,.1f} s: {listed}{more}"
-
-
-def _number(value: float | None) -> str:
-    if value is None:
-        return "not measured"
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{round(float(value), 4):.3g}"
 
 
 def _timeline(exhibit: Exhibit, voices: Sequence[VoiceEvidence] = ()) -> Plot | None:

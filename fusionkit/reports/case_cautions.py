@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from fusionkit.core.interfaces import Meaning
 from fusionkit.recognition.comparison import Comparison
 from fusionkit.recognition.model import Origin
 from fusionkit.recognition.validation import Validation
-from fusionkit.reports.case_quality import AttributeRow
+from fusionkit.reports.case_quality import AttributeRow, Placement
 from fusionkit.reports.exhibits import Exhibit
+from fusionkit.reports.numbers import value_text
 
 FEW_SPEAKERS = 20
 Caution = tuple[str, str]
@@ -49,7 +51,7 @@ def on_the_validation(
     if real.speakers < FEW_SPEAKERS:
         yield (
             f"The validation had only {real.speakers} speakers.",
-            "Its figures, and the interval, are rough.",
+            "What it shows is rough.",
         )
     low, high = real.llr_range
     if result.llr and not low <= result.llr <= high:
@@ -62,13 +64,15 @@ def on_the_validation(
 
 def on_the_quality(rows: Sequence[AttributeRow]) -> Iterator[Caution]:
     for side in ("known", "questioned"):
-        unusual = [
-            row.meaning.title + " (validated on simulated copies only)" * place.is_simulated
-            for row in rows
-            if (place := row.sides[side]).is_unusual and not row.meaning.technical
-        ]
-        if unusual:
-            yield (
-                f"The {side} audio is unlike the validation recordings.",
-                f"Well outside their range: {'; '.join(unusual)}.",
-            )
+        unusual = [row for row in rows if row.sides[side].is_unusual and not row.meaning.technical]
+        texts = [_difference(row.meaning, row.sides[side]) for row in unusual]
+        if unusual and all(row.sides[side].is_simulated for row in unusual):
+            texts.append("Only the validation's shortened or degraded copies were like it.")
+        if texts:
+            yield f"The {side} audio is unlike the validation recordings.", " ".join(texts)
+
+
+def _difference(meaning: Meaning, place: Placement) -> str:
+    # A unit such as "0 to 1" names a scale, and cannot follow a number.
+    unit = f" {meaning.unit}" if meaning.unit[:1].isalpha() else ""
+    return f"{meaning.title}: {value_text(place.value)}{unit}, against {place.range_text}."

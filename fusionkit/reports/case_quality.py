@@ -10,6 +10,7 @@ from fusionkit.core.interfaces import AUDIO_MEANINGS, Meaning
 from fusionkit.core.state import Array
 from fusionkit.recognition.model import Model
 from fusionkit.recognition.validation import SPEECH, validations
+from fusionkit.reports.numbers import value_text
 
 
 @attrs.frozen(eq=False)
@@ -34,6 +35,11 @@ class Placement:
             return "as low as any" if value == real[0] else "as high as any"
         share = ((real < value).sum() - 0.5) / (len(real) - 1)
         return f"higher than {np.clip(share, 0.01, 0.99):.0%}"
+
+    @property
+    def range_text(self) -> str:
+        ends = () if self.real is None else self.real[[0, -1]]
+        return " to ".join(dict.fromkeys(map(value_text, ends)))
 
     def is_far_from(self, seen: Array | None) -> bool:
         """Of many attributes, some pass the extremes by chance, so a little slack is allowed."""

@@ -1,5 +1,6 @@
 """Several known recordings, the case file, and what the case report says."""
 
+import re
 import shutil
 from html.parser import HTMLParser
 
@@ -15,7 +16,7 @@ from fusionkit.recognition.validation import validations
 from fusionkit.reports import case_plots
 from fusionkit.reports.case_quality import Placement, meanings
 from fusionkit.reports.exhibits import exhibit_of
-from fusionkit.reports.ratios import ratio_text
+from fusionkit.reports.numbers import ratio_text
 from support import write
 
 MARKUP = "<script>x</script> & {{ 7 * 7 }} <b>"
@@ -138,6 +139,7 @@ def test_quality_is_placed_among_the_validation_recordings(model, voice, report)
     assert "unlike the validation" not in report(model, known).lead
     page = report(model, known, questioned=f"{voice(30, 3)} spans=1-4")
     assert "The questioned audio is unlike the validation recordings" in page.lead
+    assert re.search(r"Net speech: [0-3][.\d]* s, against [4-9]", page.lead)
     assert "Signal-to-noise ratio (dB)" in page.text
     seen = np.linspace(10, 30, 101)
     places = [Placement(value, seen, None) for value in (14.9, 31, 50, None)]

@@ -7,25 +7,28 @@ in the gallery are decoys: a vector drawn from a Gaussian that is fitted to the 
 background recordings, enrolled through the model's own classifiers, with the quality and any other
 features of one of those recordings. Decoys have no audio. WORK keeps the galleries for later runs.
 
-`--probes` compares that many searches with the full fusion of every speaker, which takes minutes.
+`--probes` compares that many searches with the full fusion of every speaker, in place of timing.
 Times are CPU seconds.
 """
 
 import argparse
 import resource
 import statistics
+import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 import attrs
 import numpy as np
-import psutil
 import soundfile
 from measuring import process
 
 import fusionkit
+from fusionkit.core.trials import Side, Trials
 from fusionkit.recognition.gallery.shortlist import search_vector
+from fusionkit.runtime.threads import one_thread
 
 DONORS, SMALL, REPEATS = 200, 100, 7
 LOADED = """
@@ -99,8 +102,10 @@ def cpu(work, *arguments):
 
 
 def command(*arguments):
+    line = [sys.executable, "-m", "fusionkit", *map(str, arguments)]
+
     def work():
-        psutil.Popen([sys.executable, "-m", "fusionkit", *map(str, arguments)], stdout=-3).wait()
+        subprocess.run(line, stdout=subprocess.DEVNULL, check=True)
 
     return min(cpu(work) for _ in range(3))
 
@@ -154,30 +159,50 @@ def speed(given, data, small, large):
     print(f"Peak memory of identify: {peak:.2f} GB. On disk: {size:.2f} GB.")
 
 
-def losses(speakers, probes, real):
-    """The oracle is `Recognizer.against` on every speaker, with nothing of the search."""
-    recognizer = speakers.recognizer
-    with speakers.folder.reading() as database:
-        rows = database.enrolments(
-            database.enrolment_numbers().tolist(), recognizer.pipeline.attributes
+def in_full(speakers, probes):
+    """Names, and speakers × probes unbounded LLRs, with nothing of the search. Refused is −∞."""
+    pipeline, fusion = speakers.recognizer.pipeline, speakers.model.fusion
+
+    def side(index, items):
+        quality = dict(
+            zip(pipeline.attributes, np.array([i.quality for i in items]).T, strict=True)
         )
-        everyone = {name: enrolment for name, enrolment, _ in rows}
-    print("enrolled  best LLR (unbounded)  same best  shortlist  outcome, and in full  P(none)")
-    for probe in probes:
-        found, full = speakers.identify(probe), recognizer.identify(everyone, probe)
-        best = full.candidates[0]
-        if not best.refused:
-            print(
-                probe.speaker in real,
-                best.name == probe.speaker,
-                f"{best.unbounded_llr:.1f}",
-                found.candidates[0].name == best.name,
-                len(found.candidates),
-                found.outcome,
-                full.outcome,
-                f"{found.probability_of_none:.2f} {full.probability_of_none:.2f}",
-                flush=True,
+        problems = np.array([item.problem for item in items], object)
+        return Side(index, np.arange(len(items)).astype(object), quality, problems=problems)
+
+    names, blocks, columns = [], [], pipeline.columns
+    with speakers.folder.reading() as database, one_thread:
+        for numbers in np.array_split(database.enrolment_numbers(), 10):
+            own, batch, _ = zip(
+                *database.enrolments(numbers.tolist(), pipeline.attributes), strict=True
             )
+            models = {name: [e.models[name] for e in batch] for name in pipeline.classifiers}
+            pairs = np.indices((len(batch), len(probes))).reshape(2, -1).T
+            measured, scores = pipeline.score((models, probes, pairs))
+            sides = side(pairs[:, 0], batch), side(pairs[:, 1], measured)
+            llr = fusion.apply(Trials(*sides, scores, (*columns,), (*columns.values(),))).unbounded
+            blocks.append(np.where(llr == 0, -np.inf, llr).reshape(len(batch), -1))
+            names += own
+    return names, np.vstack(blocks)
+
+
+def losses(speakers, probes, real):
+    names, llrs = in_full(speakers, probes)
+    kept, sizes, outcomes, errors = Counter(), Counter(), Counter(), []
+    for probe, llr in zip(probes, llrs.T, strict=True):
+        found = speakers.identify(probe)
+        outcomes[f"{'enrolled' if probe.speaker in real else 'strangers'}: {found.outcome}"] += 1
+        if np.isfinite(llr).any():
+            best, listed = names[llr.argmax()], [candidate.name for candidate in found.candidates]
+            kept["probes with scores"] += 1
+            kept["same best match"] += best == listed[0]
+            kept["best match is the true speaker"] += best == probe.speaker
+            kept["same ten best"] += {names[n] for n in np.argsort(-llr)[:10]} == set(listed[:10])
+            sizes[len(listed)] += 1
+            odds = np.exp(np.clip(np.nan_to_num(llr, neginf=0), *speakers.model.fusion.llr_range))
+            errors.append(abs(found.probability_of_none - 1 / (1 + odds.mean())))
+    print(dict(kept), f"Shortlists: {dict(sizes)}", dict(outcomes), sep="\n")
+    print(f"The probability of none is off by at most {max(errors):.4f}.")
 
 
 def main():
@@ -186,24 +211,24 @@ def main():
     parser.add_argument("track", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--size", type=int, default=100_000)
-    parser.add_argument("--part", default="eval")
     parser.add_argument("--probes", type=int, default=0)
     given = parser.parse_args()
     data, recognizer = (
-        fusionkit.read_data(given.track / given.part),
+        fusionkit.read_data(given.track / "eval"),
         fusionkit.Recognizer(given.model),
     )
     first = {own[0].speaker: own for own in reversed(data.models.values())}
     real = {name: first[name] for name in sorted(first)[::2]}
     galleries = []
     for size in (SMALL, given.size):
-        folder = given.work / f"{given.part}-{size}"
+        folder = given.work / str(size)
         galleries.append(fusionkit.Speakers(recognizer, folder))
         if not folder.exists():
             cached = fusionkit.Speakers(given.model, folder, fusionkit.Workspace(jobs=1))
             print(f"Filled {size:,} in {cpu(fill, cached, given.track, real, size):.0f} s")
     if given.probes:
-        losses(galleries[1], data.tests[: given.probes], real)
+        cached = fusionkit.Speakers(given.model, folder, fusionkit.Workspace(jobs=1))
+        losses(cached, data.tests[: given.probes], real)
     else:
         speed(given, data, *galleries)
 

@@ -29,7 +29,7 @@ from fusionkit.recognition.gallery.search import SHORTLIST, Search
 from fusionkit.recognition.gallery.shortlist import (
     VectorIndex,
     embedding_classifiers,
-    probe_vector,
+    probe_vectors,
     search_vector,
 )
 from fusionkit.recognition.identification import Identification
@@ -184,19 +184,19 @@ class Speakers:
         """
         probe, decision = recording_of(audio), decision or self.model.system.decision
         measured = decoded(self.recognizer, probe)
-        vector = None if measured.problem else probe_vector(self.recognizer.pipeline, probe)
+        vectors = [] if measured.problem else probe_vectors(self.recognizer.pipeline, probe)
         with self.folder.reading(self._model_id) as database:
             if not (enrolled := database.summary().speakers):
                 raise FusionkitError(f"Nobody is enrolled in {self.folder.path}.")
             search = Search(self.recognizer, database, probe, measured.checksum, decision)
             if only:
                 found = search.among(sorted({*map(database.enrolment_number, only)}))
-            elif exhaustive or not vector or enrolled <= 2 * SHORTLIST:
+            elif exhaustive or not vectors or enrolled <= 2 * SHORTLIST:
                 found = search.among(database.enrolment_numbers().tolist())
             else:
                 with self._refreshing:
-                    index = self._index = self._index.refreshed(database, vector.path)
-                found = search.through(index, [vector.values], top or 0)
+                    index = self._index = self._index.refreshed(database, vectors[0].path)
+                found = search.through(index, [vector.values for vector in vectors], top or 0)
         notes = [*(f"The audio: {note}." for note in measured.notes), *found.notes]
         return attrs.evolve(found, candidates=found.candidates[:top], notes=notes)
 
@@ -256,6 +256,10 @@ class Speakers:
             for entry in used
         ]
         enrolment = self.recognizer.enroll(*recordings)
+        if enrolment.problem and new:
+            raise FusionkitError(f"{name}: {enrolment.problem}. Nothing was enrolled.")
+        if enrolment.problem:
+            log.warning("%s is unusable now: %s.", name, enrolment.problem)
         names = embedding_classifiers(self.recognizer.pipeline)
         vector = search_vector((name, enrolment.models[name].get()) for name in names)
         # Stored audio is levelled once more when it is read, so its checksums are not the files'.

@@ -27,6 +27,7 @@ from measuring import process
 
 import fusionkit
 from fusionkit.core.trials import Side, Trials
+from fusionkit.recognition.gallery.admission import OTHER_VOICE_LLR
 from fusionkit.recognition.gallery.shortlist import search_vector
 from fusionkit.runtime.threads import one_thread
 
@@ -203,6 +204,11 @@ def losses(speakers, probes, real):
             errors.append(abs(found.probability_of_none - 1 / (1 + odds.mean())))
     print(dict(kept), f"Shortlists: {dict(sizes)}", dict(outcomes), sep="\n")
     print(f"The probability of none is off by at most {max(errors):.4f}.")
+    rows = [number for number, name in enumerate(names) if name in real]
+    same = np.array([[names[row] == probe.speaker for probe in probes] for row in rows])
+    for kind, llr in (("the same", llrs[rows][same]), ("another", llrs[rows][~same])):
+        refused = (llr := llr[np.isfinite(llr)]) < OTHER_VOICE_LLR
+        print(f"Enrolment would refuse {refused.sum()} of {len(llr)} by {kind} speaker.")
 
 
 def main():

@@ -158,6 +158,37 @@ def test_another_voice_is_refused_unless_forced_and_can_be_removed(vector_model,
     assert fusionkit.list_speakers(tmp_path / "s") == {}
 
 
+@attrs.frozen
+class Halves(fusionkit.Extractor):
+    """Finds two voices in a long recording: one in each half."""
+
+    name = "halves"
+    gives = ("time", "voice")
+
+    def extract(self, state, recording):
+        time = np.arange(len(recording.samples(8000)) // 80)
+        return {"time": time, "voice": (time >= len(time) // 2) & (len(time) > 1000)}
+
+
+def test_only_the_speakers_voice_of_a_conversation_is_kept(model, voice, tmp_path):
+    system = attrs.evolve(model.system, diarisation=Halves())
+    states = {**model.scorers.states, "diarisation": {}}
+    scorers = attrs.evolve(model.scorers, system=system, states=states)
+    diarising = attrs.evolve(
+        model, scorers=scorers, fusion=attrs.evolve(model.fusion, system=system)
+    )
+    speakers = Speakers(diarising, tmp_path)
+    turns = [soundfile.read(voice(number, 2))[0][:48_000] for number in (31, 30)]
+    call = np.concatenate([np.zeros(16_000), *turns]), 8000
+    with pytest.raises(FusionkitError, match=r"2 voices.*at 2-8 s.*Nothing was enrolled"):
+        speakers.enroll("a", call)
+    assert [speakers.enroll("a", audio) for audio in (voice(30, 2), call, call)] == [1, 2, 2]
+    entry, kept = speakers.recordings("a")[1]
+    assert "voice 2" in entry.notes[0]
+    assert np.corrcoef(kept.waveform()[0], turns[1])[0, 1] > 0.999
+    assert speakers.remove_recording("a", call) == 1
+
+
 def test_removal_erases_audio_of_many_parts(cli, results, model, voice, tmp_path, monkeypatch):
     monkeypatch.setattr(database, "_PART_BYTES", 50_000)
     speakers, where = Speakers(model, tmp_path / "s"), ("--speakers", tmp_path / "s")

@@ -11,6 +11,7 @@ from fusionkit.core.errors import raise_all
 from fusionkit.core.recording import Recording
 from fusionkit.core.state import State
 from fusionkit.formats.audio.sources import recording_of
+from fusionkit.recognition.enrolling import Choice, Enroller
 from fusionkit.recognition.gallery.database import EnrolledRecording, recording_id
 from fusionkit.recognition.identification import candidates_of
 from fusionkit.recognition.pipeline import Enrolment, Measurement, Pipeline
@@ -32,20 +33,23 @@ def admitted(
     """Each recording's entry and content. Raises FusionkitError, with every reason, if any of them
     may not join. `earlier` holds the speaker's enrolment, if any, and `known` its recordings' ids.
     """
+    measured = [decoded(recognizer, recording) for recording in recordings]
+    raise_all(
+        _unusable(r, m.problem) for r, m in zip(recordings, measured, strict=True) if m.problem
+    )
     added, others, problems = [], list(earlier), []
-    for recording in recordings:
-        problem = (found := decoded(recognizer, recording)).problem
-        if not problem:
-            id = recording_id(content := stored(recording))
-            added.append(
-                (EnrolledRecording(id, recording.id, found.checksum, found.notes), content)
-            )
-            if id in known:
-                continue
-            screened = screen(recognizer, restored(content, recording.id), others)
-            problem = screened.problem
-        if problem:
-            problems.append(f"{recording.id} is unusable: {problem}. Nothing was enrolled.")
+    for recording, found, (content, choice) in zip(
+        recordings, measured, _speakers_parts(recognizer, recordings, earlier), strict=True
+    ):
+        notes = [*found.notes, choice.note] if choice.note else [*found.notes]
+        entry = EnrolledRecording(recording_id(content), recording.id, found.checksum, notes)
+        added.append((entry, content))
+        if choice.problem:
+            problems.append(f"{choice.problem}. Nothing was enrolled.")
+        elif entry.id in known:
+            continue
+        elif (screened := screen(recognizer, restored(content, recording.id), others)).problem:
+            problems.append(_unusable(recording, screened.problem))
         elif screened.llr < OTHER_VOICE_LLR and not any_voice:
             problems.append(
                 f"{recording.id} is clearly another voice than the other recordings of {name} "
@@ -54,10 +58,28 @@ def admitted(
             )
         else:
             others.append(screened.enrolment)
-            for note in dict.fromkeys((*found.notes, *screened.enrolment.notes)):
-                log.warning("%s: %s.", recording.id, note)
     raise_all(problems)
+    for entry, _ in added:
+        for note in entry.notes:
+            log.warning("%s.", note if note.startswith(entry.source) else f"{entry.source}: {note}")
     return added
+
+
+def _speakers_parts(
+    recognizer: Recognizer, recordings: Sequence[Recording], earlier: Sequence[Enrolment]
+) -> list[tuple[State, Choice]]:
+    """What to store of each recording: where it holds several voices, the speaker's alone."""
+    contents, pipeline = [stored(recording) for recording in recordings], recognizer.pipeline
+    # The stored audio is asked first, since its features are needed anyway. The choice is made on
+    # the files, so that messages give their times.
+    if not any(pipeline.several_voices(restored(content, "")) for content in contents):
+        return list(zip(contents, map(Choice, recordings), strict=True))
+    choices = Enroller(pipeline, recognizer.model.fusion).choose(recordings, *earlier)
+    return [(stored(choice.recording), choice) for choice in choices]
+
+
+def _unusable(recording: Recording, problem: str) -> str:
+    return f"{recording.id} is unusable: {problem}. Nothing was enrolled."
 
 
 def decoded(recognizer: Recognizer, recording: Recording) -> Measurement:

@@ -40,11 +40,17 @@ def embedding_classifiers(pipeline: Pipeline) -> list[str]:
     ]
 
 
-def probe_vector(pipeline: Pipeline, probe: Recording) -> SearchVector | None:
-    """The vector that a usable recording would be enrolled with."""
-    bound = [pipeline.store.bind(probe)]
-    fitted = ((name, *pipeline.classifiers[name]) for name in embedding_classifiers(pipeline))
-    return search_vector((n, enroll_with(c, state.get(), bound)) for n, c, state in fitted)
+def probe_vectors(pipeline: Pipeline, probe: Recording) -> list[SearchVector]:
+    """The vector that a usable recording would be enrolled with, or one for each of its voices."""
+
+    def vector(part: Recording) -> SearchVector | None:
+        bound = [pipeline.store.bind(part)]
+        fitted = ((name, *pipeline.classifiers[name]) for name in embedding_classifiers(pipeline))
+        return search_vector((n, enroll_with(c, state.get(), bound)) for n, c, state in fitted)
+
+    parts = [voice.of(probe) for voice in pipeline.several_voices(probe)] or [probe]
+    found = [*filter(None, map(vector, parts))]
+    return [own for own in found if own.path == found[0].path]
 
 
 @attrs.frozen(eq=False)

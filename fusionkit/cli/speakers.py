@@ -78,6 +78,7 @@ def identify(
     as_json: o.Json = False,
 ) -> None:
     """Find the enrolled speaker of each recording, or that it is none of them."""
+    import os
     from collections import Counter
 
     import attrs
@@ -93,12 +94,12 @@ def identify(
     decision = o.decision_from(store.model, prior, cost_miss, cost_false_alarm)
     if out:
         claim_matches(out)
-    if transcript or not any(path.is_dir() for path in audio):
+    if transcript or not any(map(os.path.isdir, audio)):
         recordings = o.recordings_from(audio, channel, transcript)
     else:
         reading = reading_for(store.model.system, o.reading_from(channel, allow_pipes))
         recordings = collect_recordings(audio, reading)
-    if single := len(audio) == 1 and not audio[0].is_dir():
+    if single := len(audio) == 1 and not os.path.isdir(audio[0]):
         search = store.identify(
             recordings[0], decision, top=top or 10, only=only or (), exhaustive=exhaustive
         )

@@ -44,7 +44,9 @@ def embed(
 
 @app.command(rich_help_panel=SCORES_PANEL)
 def cosine(
-    vectors: Annotated[list[Path], Argument(help="Embeddings by id: .npz, .ark or .scp files.")],
+    vectors: Annotated[
+        list[Path], Argument(help="Embeddings by id: .npz, .ark, .scp or .txt files.")
+    ],
     trials: Annotated[Path, Option(metavar="FILE", help="The trial list, with or without labels.")],
     out: Annotated[
         Path | None, Option(metavar="cosines.tsv", help="Write a table; .csv for spreadsheets.")

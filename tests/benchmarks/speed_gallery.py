@@ -51,8 +51,11 @@ class Decoy:
         return self.donor.store.sound(key, read)
 
     def features(self, extractor, recording):
-        is_network = extractor is self.network or extractor == self.network
-        return {"vector": self.vector} if is_network else self.donor.features(extractor)
+        if "vector" not in extractor.gives:
+            return self.donor.features(extractor)
+        if extractor is self.network or extractor == self.network:
+            return {"vector": self.vector}
+        return extractor.extract(self.donor.store.session(extractor), recording)
 
 
 def decoys(recognizer, track, count):

@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+import soundfile
 from scipy.spatial.distance import cosine
 
 import fusionkit
@@ -30,7 +31,7 @@ def test_a_model_on_exported_vectors_scores_as_the_one_on_audio(cli, corpus, ser
 
     first = corpus / "eval" / "voice30-0.wav"
     shutil.copy(first, write(tmp_path / "tree" / "a" / "1.wav", ""))
-    write(tmp_path / "tree" / "empty.wav", "")
+    soundfile.write(tmp_path / "tree" / "empty.wav", np.zeros(8000), 8000)
     fusionkit.embed(tmp_path / "m", [tmp_path / "tree", first], tmp_path / "files.npz")
     with np.load(tmp_path / "files.npz") as vectors, np.load(bare / "eval" / "v.npz") as listed:
         assert list(vectors) == ["a/1.wav", "empty.wav", "voice30-0.wav"]

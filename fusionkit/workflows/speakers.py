@@ -28,7 +28,6 @@ from fusionkit.recognition.gallery.folder import SpeakersFolder
 from fusionkit.recognition.gallery.search import SHORTLIST, Search
 from fusionkit.recognition.gallery.shortlist import (
     VectorIndex,
-    embedding_classifiers,
     probe_vectors,
     search_vector,
 )
@@ -260,8 +259,7 @@ class Speakers:
             raise FusionkitError(f"{name}: {enrolment.problem}. Nothing was enrolled.")
         if enrolment.problem:
             log.warning("%s is unusable now: %s.", name, enrolment.problem)
-        names = embedding_classifiers(self.recognizer.pipeline)
-        vector = search_vector((name, enrolment.models[name].get()) for name in names)
+        vector = search_vector((name, own.get()) for name, own in enrolment.models.items())
         # Stored audio is levelled once more when it is read, so its checksums are not the files'.
         enrolment = attrs.evolve(
             enrolment,

@@ -205,9 +205,7 @@ def losses(speakers, probes, real):
             sizes[len(listed)] += 1
             if best != listed[0]:
                 kind = "the true speaker" if best == probe.speaker else "another speaker"
-                print(
-                    f"Lost {kind} at {llr.max():.2f}; found {found.candidates[0].unbounded_llr:.2f}."
-                )
+                print(f"Lost {kind}, whose LLR is {llr.max():.2f}.")
             odds = np.exp(np.clip(np.nan_to_num(llr, neginf=0), *speakers.model.fusion.llr_range))
             errors.append(abs(found.probability_of_none - 1 / (1 + odds.mean())))
     print(dict(kept), f"Shortlists: {dict(sizes)}", dict(outcomes), sep="\n")

@@ -26,8 +26,9 @@ from fusionkit.core.state import as_state, state_digest
 from fusionkit.recognition.gallery import database, search
 from fusionkit.recognition.gallery.folder import SpeakersFolder
 from fusionkit.recognition.gallery.packing import pack, unpack
-from fusionkit.recognition.gallery.shortlist import VectorIndex, search_vector
+from fusionkit.recognition.gallery.shortlist import VectorIndex, has_one_embedding, search_vector
 from fusionkit.recognition.identification import Candidate
+from fusionkit.recognition.pipeline import Pipeline
 from fusionkit.runtime.state_files import write_state
 from support import harmonic, write
 
@@ -337,6 +338,13 @@ def test_the_shortlist_grows_where_the_cosine_misleads(vector_model, crowd, monk
     monkeypatch.setattr(VectorIndex, "ranked", lambda *arguments: ranked(*arguments)[::-1])
     monkeypatch.setattr(search, "SHORTLIST", 16)
     assert Speakers(vector_model, crowd[0]).identify(said(5, 0)).candidates[0].name == "5"
+
+
+@pytest.mark.parametrize(("preset", "allowed"), [("robust", True), ("classic", False)])
+def test_only_a_model_of_one_embedding_gets_a_shortlist(preset, allowed):
+    classifiers = fusionkit.load_system(preset).classifiers
+    pipeline = Pipeline(None, {name: (own, None) for name, own in classifiers.items()})
+    assert has_one_embedding(pipeline) == allowed
 
 
 def test_a_loaded_gallery_follows_changes_by_others(vector_model, crowd, tmp_path):

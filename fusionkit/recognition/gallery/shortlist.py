@@ -31,23 +31,27 @@ def search_vector(models: Iterable[tuple[str, State]]) -> SearchVector | None:
     return None
 
 
-def embedding_classifiers(pipeline: Pipeline) -> list[str]:
-    """The names of the classifiers that read embeddings. No other's vectors are trusted to rank."""
-    return [
-        name
+def has_one_embedding(pipeline: Pipeline) -> bool:
+    """Whether all classifiers read the same embedding. Otherwise a speaker may rank high on
+    evidence that no single vector holds, and a shortlist would lose them."""
+    embeddings = [
+        {p for _, p in classifier.walk(name) if isinstance(p, Extractor) and "vector" in p.gives}
         for name, (classifier, _) in pipeline.classifiers.items()
-        if any(isinstance(p, Extractor) and "vector" in p.gives for _, p in classifier.walk(name))
     ]
+    return bool(set.intersection(*embeddings))
 
 
 def probe_vectors(pipeline: Pipeline, probe: Recording) -> list[SearchVector]:
-    """The vector that a usable recording would be enrolled with, or one for each of its voices."""
+    """The vector that a usable recording would be enrolled with, or one for each of its voices.
+    There is none where the model allows no shortlist."""
 
     def vector(part: Recording) -> SearchVector | None:
         bound = [pipeline.store.bind(part)]
-        fitted = ((name, *pipeline.classifiers[name]) for name in embedding_classifiers(pipeline))
-        return search_vector((n, enroll_with(c, state.get(), bound)) for n, c, state in fitted)
+        fitted = pipeline.classifiers.items()
+        return search_vector((n, enroll_with(c, state.get(), bound)) for n, (c, state) in fitted)
 
+    if not has_one_embedding(pipeline):
+        return []
     parts = [voice.of(probe) for voice in pipeline.several_voices(probe)] or [probe]
     found = [*filter(None, map(vector, parts))]
     return [own for own in found if own.path == found[0].path]

@@ -5,7 +5,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from fusionkit import FRAME_RATE, Array, Extractor, Recording, State, provides, setting, uses
-from fusionkit_plugins.dsp.framing import decibels
+from fusionkit_plugins.dsp.framing import decibels, power_spectra, windows
 from fusionkit_plugins.learning.vectors import unit
 from fusionkit_plugins.learning.window_groups import window_groups
 
@@ -14,6 +14,7 @@ _LEAST_VOICED_FRAMES = 50
 _MARGIN_FRAMES, _PAUSE_FRAMES = 20, 100
 # An embedding of this many seconds is half noise, which lowers its cosine with any other.
 _NOISY_SECONDS = 5.0
+_SPECTRUM_SIZE, _HIGH_HERTZ, _EMPTY_DECIBELS = 256, 4500, -50
 
 
 @attrs.frozen(eq=False)
@@ -61,8 +62,14 @@ class Voices(Extractor):
     )
     pitch: Extractor = uses("pitch", "The pitch tracker, for a voice's level", needs="clarity")
     similarity: float = setting(
-        0.75,
+        0.68,
         "Groups are one voice above this cosine, which is corrected for their length",
+        minimum=0,
+        maximum=1,
+    )
+    narrowband_similarity: float = setting(
+        0.95,
+        "The same for telephone speech, whose missing band makes all voices more alike",
         minimum=0,
         maximum=1,
     )
@@ -118,9 +125,11 @@ class Voices(Extractor):
     def _joined(self, recording: Recording, candidates: Sequence[_Candidate]) -> list[int]:
         """A voice for each candidate, or -1 for one in which the network finds no speech."""
         voices: list[_Voice] = []
+        narrow = _is_narrowband(recording, candidates[0].frames)
         # Quiet stretches often mix two voices, and so must not join those to each other.
         for quiet in (False, True):
             settled = len(voices)
+            limit = self.narrowband_similarity if narrow and not quiet else self.similarity
             for number, candidate in enumerate(candidates):
                 if candidate.quiet == quiet and (
                     voice := self._voice(recording, candidate, number)
@@ -130,7 +139,7 @@ class Voices(Extractor):
                 vectors = np.array([voice.corrected for voice in voices])
                 cosines = np.triu(vectors @ vectors.T, 1)
                 cosines[:, :settled] = 0
-                if cosines.max() <= self.similarity:
+                if cosines.max() <= limit:
                     break
                 first, second = divmod(int(cosines.argmax()), len(voices))
                 voices[first] += voices.pop(second)
@@ -155,6 +164,15 @@ def _sample(frames: Array) -> Array:
     """Pieces from all over a long voice."""
     parts = np.array_split(frames, _SAMPLE_PIECES)
     return np.concatenate([part[: _SAMPLE_FRAMES // _SAMPLE_PIECES] for part in parts])
+
+
+def _is_narrowband(recording: Recording, frames: Array) -> bool:
+    """Whether the band above a telephone's is empty, whatever the file's rate."""
+    (samples, rate), taper = recording.waveform(), np.hanning(_SPECTRUM_SIZE)
+    blocks = windows(samples, rate, _SPECTRUM_SIZE, _sample(frames)[::5])
+    spectrum = np.concatenate([power_spectra(b, taper, _SPECTRUM_SIZE) for b in blocks]).sum(0)
+    high = np.fft.rfftfreq(_SPECTRUM_SIZE, 1 / rate) > _HIGH_HERTZ
+    return bool(spectrum[high].sum() <= spectrum.sum() * 10 ** (_EMPTY_DECIBELS / 10))
 
 
 def _level(frames: Array, pitch: State) -> float:

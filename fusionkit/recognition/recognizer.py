@@ -21,7 +21,7 @@ from fusionkit.recognition.results import TrialResults
 from fusionkit.recognition.trial_scoring import score_speakers, score_trials
 from fusionkit.recognition.validation import llr_interval
 from fusionkit.recognition.voice_pooling import answer
-from fusionkit.recognition.voices import Voice, find_voices
+from fusionkit.recognition.voices import Voice, faint_turns, find_voices, turns_text
 from fusionkit.runtime.engine import Engine
 from fusionkit.runtime.feature_store import FeatureStore
 from fusionkit.runtime.threads import one_thread
@@ -92,6 +92,12 @@ class Recognizer:
         measured = Pipeline(self.pipeline.store).measure(probe)
         notes = [f"The known speaker's audio: {note}." for note in speaker.notes]
         notes += [f"The questioned audio: {note}." for note in measured.notes]
+        diariser, bound = self.pipeline.diariser, self.pipeline.store.bind(probe)
+        if diariser and results.llr[0] < 0 and (turns := faint_turns(diariser, bound)):
+            notes.append(
+                f"Much fainter speech at {turns_text(turns)} was taken for echo or background, "
+                "and not compared. To compare it, put `spans=` and its times after the path."
+            )
         if measured.checksum in speaker.checksums:
             notes.append("Both sides hold the same audio, so this says nothing about two voices.")
         found, bounds = Comparison.of(results, notes), self.model.fusion.llr_range

@@ -73,6 +73,14 @@ def find_voices(diariser: Extractor, recording: Recording, least: int = 1) -> li
     ]
 
 
+def faint_turns(diariser: Extractor, recording: Recording) -> tuple[Span, ...]:
+    """The times of speech that was left out as echo or background, if the diariser tells."""
+    frames = recording.features(diariser).get("faint") if recording.audio else None
+    if frames is None or not len(frames):
+        return ()
+    return file_spans(recording.sound(), _runs(frames) / FRAME_RATE)
+
+
 def voices_state(voices: Sequence[Voice]) -> State:
     return {str(v.number): {"turns": np.array(v.turns), "frames": v.frames} for v in voices}
 

@@ -63,7 +63,8 @@ class System:
     """Components wired together, not yet trained. `file` is where it was read from.
 
     `diarisation` is an extractor of `time`, the frames that hold speech, and `voice`, a number for
-    each. Without it, every recording is taken to hold one voice.
+    each. It may add `faint`, the frames of speech that it leaves out. Without it, every recording
+    is taken to hold one voice.
     """
 
     extractors: Mapping[str, Extractor]

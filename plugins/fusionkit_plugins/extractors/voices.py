@@ -12,6 +12,8 @@ from fusionkit_plugins.learning.window_groups import window_groups
 _SAMPLE_FRAMES, _SAMPLE_PIECES = 1500, 10
 _LEAST_VOICED_FRAMES = 50
 _MARGIN_FRAMES, _PAUSE_FRAMES = 20, 100
+_TURN_FRAMES, _FAINT_TURN_FRAMES = 100, 150
+_PART_DECIBELS = 5
 # An embedding of this many seconds is half noise, which lowers its cosine with any other.
 _NOISY_SECONDS = 5.0
 _SPECTRUM_SIZE, _HIGH_HERTZ, _EMPTY_DECIBELS = 256, 4500, -50
@@ -49,11 +51,12 @@ class Voices(Extractor):
     """Diarisation: which voice speaks in each frame, and so how many there are. It learns nothing.
 
     The network's windows are clustered, at almost no cost. Where that gives several groups, each is
-    embedded by itself, and those that then sound alike are joined.
+    embedded by itself, and those that then sound alike are joined. `faint` holds the frames of
+    turns that were left out as echo or background.
     """
 
     name = "voices"
-    gives = ("time", "voice")
+    gives = ("time", "voice", "faint")
 
     network: Extractor = uses(
         {"use": "network", "window": 1.2, "hop": 0.4},
@@ -78,7 +81,7 @@ class Voices(Extractor):
     )
     shortest: float = setting(2.0, "The fewest seconds that make a voice", minimum=1)
     range: float = setting(
-        9.0, "A voice this many dB below the loudest is echo or background", minimum=0
+        11.0, "A voice this many dB below the loudest is echo or background", minimum=0
     )
 
     def __attrs_post_init__(self) -> None:
@@ -87,17 +90,22 @@ class Voices(Extractor):
 
     def extract(self, state: State, recording: Recording) -> State:
         pitch = recording.features(self.pitch)
-        candidates = list(self._candidates(recording))
-        rest = _speech_outside(candidates, pitch["time"])
-        if self._is_audible(rest, candidates, pitch):
+        if not (candidates := list(self._candidates(recording))):
+            return dict.fromkeys(self.gives, np.empty(0, np.int32))
+        loudest = max(_level(candidate.frames, pitch) for candidate in candidates)
+        # What is too faint to be a voice of its own may still be a part of one of several.
+        floor = loudest - self.range - _PART_DECIBELS * (len(candidates) > 1)
+        rest = _speech_outside(np.concatenate([c.frames for c in candidates]), pitch["time"])
+        if len(rest) >= self.shortest * FRAME_RATE and _level(rest, pitch) > floor:
             # The network keeps the loudest voice, so a quieter one needs a pass of its own.
-            found = self._candidates(_excerpt(recording, rest))
-            candidates += [_Candidate(rest[own.frames], own.vector, quiet=True) for own in found]
-        if len(candidates) > 1:
-            audible = [c for c in candidates if self._is_audible(c.frames, candidates, pitch)]
-            candidates = audible or candidates[:1]
-        voices = self._joined(recording, candidates) if len(candidates) > 1 else [0]
-        return _frames_by_voice(candidates, voices)
+            quiet = self._candidates(_excerpt(recording, rest))
+            candidates += [_Candidate(rest[own.frames], own.vector, quiet=True) for own in quiet]
+        candidates = [c for c in candidates if _level(c.frames, pitch) > floor] or candidates[:1]
+        numbers = self._joined(recording, candidates) if len(candidates) > 1 else [0]
+        labels = _labelled_frames(candidates, numbers)
+        time = np.flatnonzero(np.isin(labels, self._voices_in(labels, pitch))).astype(np.int32)
+        faint = _in_runs(_speech_outside(time, pitch["time"]), _FAINT_TURN_FRAMES)
+        return {"time": time, "voice": labels[time], "faint": faint}
 
     def _candidates(self, recording: Recording) -> Iterator[_Candidate]:
         if "windows" not in (found := recording.features(self.network)):
@@ -116,11 +124,16 @@ class Voices(Extractor):
         labels = _without_lone_windows(groups)[nearest]
         yield from (_Candidate(frames[labels == label]) for label in np.unique(labels))
 
-    def _is_audible(self, frames: Array, others: Sequence[_Candidate], pitch: State) -> bool:
-        """Whether the frames hold enough voiced sound, within `range` of the loudest voice."""
-        if len(frames) < self.shortest * FRAME_RATE or (level := _level(frames, pitch)) == -np.inf:
-            return False
-        return all(level > _level(other.frames, pitch) - self.range for other in others)
+    def _voices_in(self, labels: Array, pitch: State) -> list[int]:
+        """The labels that have whole turns, at a level near the loudest's. One always counts."""
+        frames = {int(n): np.flatnonzero(labels == n) for n in np.unique(labels[labels >= 0])}
+        levels = {
+            number: _level(own, pitch)
+            for number, own in frames.items()
+            if len(_in_runs(own, _TURN_FRAMES)) >= self.shortest * FRAME_RATE
+        }
+        voices = [n for n, level in levels.items() if level > max(levels.values()) - self.range]
+        return voices or sorted(frames, key=lambda number: len(frames[number]))[-1:]
 
     def _joined(self, recording: Recording, candidates: Sequence[_Candidate]) -> list[int]:
         """A voice for each candidate, or -1 for one in which the network finds no speech."""
@@ -176,20 +189,25 @@ def _is_narrowband(recording: Recording, frames: Array) -> bool:
 
 
 def _level(frames: Array, pitch: State) -> float:
-    """The level of the louder voiced frames, in dB. Only the periodic energy counts."""
+    """The level of their voiced sound in dB, lowered by the share of frames that have none."""
     rows = np.isin(pitch["time"], frames)
     if rows.sum() < _LEAST_VOICED_FRAMES:
         return -np.inf
-    return float(np.percentile(pitch["energy"][rows] + decibels(pitch["clarity"][rows] ** 2), 80))
+    periodic = pitch["energy"][rows] + decibels(pitch["clarity"][rows] ** 2)
+    return float(np.percentile(periodic, 80) + 10 * np.log10(rows.sum() / len(frames)))
 
 
-def _speech_outside(candidates: Sequence[_Candidate], voiced: Array) -> Array:
-    """The frames around voiced ones that no candidate has."""
-    if not candidates or not len(voiced):
-        return voiced[:0]
-    speech = np.bincount(voiced).astype(bool)
+def _speech_outside(taken: Array, voiced: Array) -> Array:
+    """The frames around voiced ones that are not taken."""
+    speech = np.bincount(voiced, minlength=1).astype(bool)
     near = np.flatnonzero(maximum_filter1d(speech, 2 * _MARGIN_FRAMES + 1))
-    return near[~np.isin(near, np.concatenate([candidate.frames for candidate in candidates]))]
+    return near[~np.isin(near, taken)]
+
+
+def _in_runs(frames: Array, least: int) -> Array:
+    """Those of the frames that lie in unbroken runs of at least this many."""
+    runs = np.cumsum(np.diff(frames, prepend=-2) > 1)
+    return np.asarray(frames[np.bincount(runs)[runs] >= least])
 
 
 def _without_lone_windows(groups: Array) -> Array:
@@ -198,17 +216,16 @@ def _without_lone_windows(groups: Array) -> Array:
     return np.where(before == after, before, groups)
 
 
-def _frames_by_voice(candidates: Sequence[_Candidate], voices: Sequence[int]) -> State:
-    """Every frame of a voice, in order, with the short pauses inside its turns."""
-    labels = np.full(max((candidate.frames[-1] + 1 for candidate in candidates), default=0), -1)
-    for candidate, voice in zip(candidates, voices, strict=False):
-        labels[candidate.frames] = voice
+def _labelled_frames(candidates: Sequence[_Candidate], numbers: Sequence[int]) -> Array:
+    """Each frame's number, or -1. A short pause inside a turn belongs to it."""
+    labels = np.full(max(candidate.frames[-1] for candidate in candidates) + 1, -1, np.int16)
+    for candidate, number in zip(candidates, numbers, strict=True):
+        labels[candidate.frames] = number
     time = np.flatnonzero(labels >= 0)
     gaps = np.diff(time)
     for row in np.flatnonzero((gaps > 1) & (gaps <= _PAUSE_FRAMES) & (np.diff(labels[time]) == 0)):
         labels[time[row] : time[row + 1]] = labels[time[row]]
-    time = np.flatnonzero(labels >= 0)
-    return {"time": time.astype(np.int32), "voice": labels[time].astype(np.int16)}
+    return labels
 
 
 fusionkit_components = provides(Voices)

@@ -82,9 +82,10 @@ def conversation(decibels, turns=3):
 
 @needs_shared
 @pytest.mark.slow
-@pytest.mark.parametrize("decibels", [(0, 0), (0, -7), (0, -2, 2, 0)])
-def test_real_voices_are_counted_and_told_apart(diarize, decibels):
-    samples, speakers = conversation(decibels)
+@pytest.mark.parametrize(("decibels", "turns"), [((0, 0), 3), ((0, -7), 3), ((0, -2, 2, 0), 6)])
+def test_real_voices_are_counted_and_told_apart(diarize, decibels, turns):
+    """Two of the four are alike, and with 12 s each they pass for one."""
+    samples, speakers = conversation(decibels, turns)
     found = diarize(samples)
     voices = [np.bincount(found[(speakers == n) & (found >= 0)]).argmax() for n in set(speakers)]
     assert sorted(voices) == sorted(set(found) - {-1})

@@ -11,6 +11,7 @@ import importlib
 import os
 import sys
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -61,6 +62,12 @@ def append(folder, lines):
             file.writelines(f"{row}\n" for row in rows)
 
 
+@cache
+def opening(session):
+    path = SHARED / "corpus" / "speech" / f"{session}.opus"
+    return soundfile.read(path, 40 * RATE, dtype="float32")[0]
+
+
 def long_sessions(part):
     sessions = corpus.read_sessions(SHARED / "corpus")
     return [s for s in sessions if s.part == part and s.utterances[-1][1] >= 40 * RATE]
@@ -77,7 +84,7 @@ def read_speech(wild, out, part, count):
             shuffled = [sessions[n] for n in rng.permutation(len(sessions))]
             people = dict([*{s.speaker: s for s in shuffled}.items()][:size])
             levels = [0, -rng.uniform(6, 12)] if name == "faint" else rng.uniform(-3, 3, size)
-            voices = {who: corpus.load(session) for who, session in people.items()}
+            voices = {who: opening(session.name) for who, session in people.items()}
             samples, turns = conversation(voices, levels, max(40, 15 * size), rng)
             condition = ("clean", "noise", "reverb", "phone")[number % 4]
             samples = corpus.degrade(samples, condition, shuffled[0], rng)
@@ -108,7 +115,7 @@ def domain_speech(source, out, domain):
         save(out / f"{domain}-pairs", who, *conversation(pair, rng.uniform(-3, 3, 2), 40, rng))
 
 
-def build(bench, out, part, count=40):
+def build(bench, out, part, count=32):
     out.mkdir(parents=True)
     read_speech(bench / "wild" / part, out, part, count)
     for domain in DOMAINS:

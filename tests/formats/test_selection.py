@@ -142,6 +142,12 @@ def test_times_in_the_waveform_map_back_to_the_file(seed):
     assert np.corrcoef(found, sound.samples[first:last])[0, 1] > 0.999999
 
 
+def test_crops_and_masks_know_their_place_in_the_file():
+    recording = recording_of("call.wav channel=1 spans=1-2,5-7")
+    assert recording.cropped(0.5, 1.5).sound().spans == ((1.5, 2), (5, 5.5))
+    assert recording.masked(np.r_[0:10, 95:105]).sound().spans == ((1, 1.1), (1.95, 2), (5, 5.05))
+
+
 def test_rttm_is_read_as_it_was_written(tmp_path):
     write_rttm("out.rttm", {"my call": [Turn(2.0004, 3.1, "B"), Turn(0.1, 0.3, "voice 1")]})
     assert read_rttm("out.rttm") == {"my_call": [(0.1, 0.3, "voice_1"), (2, 3.1, "B")]}

@@ -11,14 +11,10 @@ from fusionkit.formats.kaldi.data_folder import read_data
 from fusionkit.formats.kaldi.lists import Reading
 
 
-def audio_files(folder: Path) -> list[Path]:
-    """The audio at any depth, if there is such a folder."""
-    return find_audio(folder) if folder.is_dir() else []
-
-
 def read_noise(folder: Path) -> list[Recording]:
     """A folder of noise. Its channels are not people, so the first serves."""
-    return [recording_of(path, channel=1) for path in audio_files(folder)]
+    paths = find_audio(folder) if folder.is_dir() else []
+    return [recording_of(path, channel=1) for path in paths]
 
 
 def read_corpus(

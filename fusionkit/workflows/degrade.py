@@ -1,6 +1,7 @@
 """Degraded copies of a file or of a data folder."""
 
 import io
+import logging
 import os
 import shutil
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ import numpy as np
 import soundfile
 
 from fusionkit.core.calls import degrade_with
-from fusionkit.core.errors import FusionkitError, UnusableAudioError
+from fusionkit.core.errors import FusionkitError, UnusableAudioError, examples
 from fusionkit.core.interfaces import Degradation
 from fusionkit.core.recording import Recording
 from fusionkit.core.registry import Registry
@@ -23,10 +24,11 @@ from fusionkit.formats.kaldi.data_folder import read_data
 from fusionkit.formats.kaldi.lists import Reading
 from fusionkit.formats.outputs import claim_output
 from fusionkit.runtime.feature_store import FeatureStore
-from fusionkit.runtime.files import atomic_file, atomic_folder
+from fusionkit.runtime.files import atomic_file, atomic_folder, write_text
 from fusionkit.runtime.fitting import FittingContext
 from fusionkit.runtime.workspace import Workspace
 
+log = logging.getLogger(__name__)
 _MARK = "fusionkit degrade"
 _LISTS = ("utt2spk", "spk2utt", "spk2gender", "enroll", "trials", "trials.gz", "conditions.tsv")
 
@@ -77,12 +79,19 @@ def degrade(
             context.state(step)
         write = partial(_write, engine.store, chain, seed)
         if not is_folder:
-            write((recordings[0], out))
+            if problem := write((recordings[0], out)):
+                raise FusionkitError(f"{recordings[0].id} is unusable: {problem}.")
             return 1
         with atomic_folder(out) as folder:
             names = [f"audio/{number:07d}.wav" for number in range(len(recordings))]
             jobs = [(r, folder / name) for r, name in zip(recordings, names, strict=True)]
-            list(engine.map(write, jobs, "Degrading"))
+            problems = zip(jobs, engine.map(write, jobs, "Degrading"), strict=True)
+            unusable = {path: f"{r.id} ({problem})" for (r, path), problem in problems if problem}
+            # An empty file keeps the lists true, and the recording unusable.
+            for path in unusable:
+                write_text(path, "")
+            if unusable:
+                log.warning("Unusable, and left empty: %s.", examples(unusable.values()))
             lists = {
                 "wav.scp": [f"{r.id}\t{name}\n" for r, name in zip(recordings, names, strict=True)],
                 "text": [f"{r.id}\t{' '.join(r.words)}\n" for r in recordings if r.words],
@@ -93,7 +102,7 @@ def degrade(
             for name in _LISTS:
                 if (source / name).is_file():
                     shutil.copyfile(source / name, folder / name)
-    return len(recordings)
+    return len(recordings) - len(unusable)
 
 
 def _sounds(folder: str | Path | None) -> Sequence[Recording]:
@@ -109,13 +118,14 @@ def _sounds(folder: str | Path | None) -> Sequence[Recording]:
 
 def _write(
     store: FeatureStore, chain: Sequence[Degradation], seed: int, job: tuple[Recording, Path]
-) -> None:
+) -> str | None:
+    """Writes the degraded copy, or says why the recording is unusable."""
     recording, path = job
     assert recording.audio is not None
     try:
         recording.waveform()
     except UnusableAudioError as error:
-        raise FusionkitError(f"{recording.id} is unusable: {error}.") from error
+        return str(error)
     samples, rate = recording.audio.read(None)[:2]
     rng = np.random.default_rng([seed, int(recording.key, 16)])
     for step in chain:
@@ -126,3 +136,4 @@ def _write(
         sound.write(samples / max(np.abs(samples).max() / 0.99, 1))
     with atomic_file(path, durable=False) as file:
         file.write(encoded.getbuffer())
+    return None

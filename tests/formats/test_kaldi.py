@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from fusionkit import FusionkitError, Reading, read_data
+from fusionkit import FusionkitError, Reading, degrade, read_data
 from fusionkit.core.errors import UnusableAudioError
 from support import write
 
@@ -232,6 +232,14 @@ def test_a_listed_file_of_two_people_is_unusable_and_no_error(tmp_path, call):
     write(tmp_path / "wav.scp", "call call.wav\n")
     with pytest.raises(UnusableAudioError, match="2 different channels"):
         read_data(tmp_path).recordings[0].waveform()
+
+
+def test_degrading_a_list_goes_on_past_such_a_file(tmp_path, call, serial, caplog):
+    write(tmp_path / "wav.scp", "call call.wav\npart call.wav channel=2 spans=0-1\n")
+    assert degrade(tmp_path, tmp_path / "out", ["white-noise snr=10"], workspace=serial) == 1
+    assert "call (it has 2 different channels" in caplog.text
+    empty, part = read_data(tmp_path / "out").recordings
+    assert len(heard(part)) == 8000 and empty.audio.size == 0
 
 
 def test_sph2pipe_really_runs_where_only_it_can_decode(tmp_path, call):

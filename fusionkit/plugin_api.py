@@ -13,6 +13,7 @@ from fusionkit.core.interfaces import (
     QualityEstimator,
     Rejector,
     Router,
+    Simulation,
 )
 from fusionkit.core.recording import Recording
 from fusionkit.core.registry import hookimpl, provides
@@ -41,6 +42,7 @@ __all__ = [
     "Rejector",
     "Router",
     "Shared",
+    "Simulation",
     "State",
     "Table",
     "Trials",

@@ -66,7 +66,10 @@ def test_every_plugin_has_its_own_entry_point():
         for path in PLUGINS.glob("*/*.py")
         if "fusionkit_components =" in path.read_text("utf-8")
     }
-    assert set(declared["fusionkit"].values()) == modules | {"fusionkit_plugins.presets"}
+    assert set(declared["fusionkit"].values()) == modules | {
+        "fusionkit_plugins.presets",
+        "fusionkit_plugins.models",
+    }
 
 
 def test_the_speed_benchmark_times_every_command(monkeypatch):

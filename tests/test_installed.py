@@ -11,8 +11,10 @@ import venv
 import pytest
 import soundfile
 
+import fusionkit
+import strangers
 from fusionkit.synthetic import synthesise
-from support import RELEASED, ROOT
+from support import RELEASED, ROOT, SHARED, needs_shared
 
 pytestmark = pytest.mark.slow
 BLOCK = re.compile(
@@ -88,6 +90,23 @@ def test_the_demo_shows_fusion_beating_each_level(folder):
     assert all(
         fused["eer"] < 0.75 * level["eer"] and fused["cllr"] < level["cllr"] for level in levels
     )
+
+
+@needs_shared
+def test_the_demos_model_gives_real_voices_no_llr(folder, serial):
+    for domain in ("accented", "emotion"):
+        voices = strangers.sample(fusionkit.read_data(SHARED / "domains" / domain / "adapt"), 1, 10)
+        results = fusionkit.score(folder / "fusionkit-demo" / "model", voices, workspace=serial)
+        assert not results.llr.any() and all("`general`" in why for why in results.reasons)
+
+
+def test_the_wheel_holds_the_ready_model(shell, folder):
+    listed = json.loads(shell("fusionkit plugins --json", folder))
+    assert ("model", "general") in [(row["kind"], row["name"]) for row in listed]
+    files = shell("python -m pip show -f fusionkit-speaker", folder)
+    arrays = list((ROOT / "plugins" / "fusionkit_plugins" / "models" / "general").iterdir())
+    assert all(path.name in files for path in arrays)
+    assert sum(path.stat().st_size for path in arrays) < 5e6
 
 
 def test_the_tutorial_on_recordings(shell, folder):

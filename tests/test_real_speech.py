@@ -10,8 +10,10 @@ import soundfile
 import soxr
 
 import fusionkit
+import strangers
 from support import NETWORK, SHARED, component, needs_shared, write
 
+ONE = fusionkit.Workspace(cache=None, jobs=1)
 pytestmark = [needs_shared, pytest.mark.slow]
 
 
@@ -39,9 +41,9 @@ def robust(track, tmp_path_factory):
     settings = [f"extractors.network.model={network}", "extractors.network.frontend=3d-speaker"]
     settings += [
         "degradations.varied.copies=48",
-        "classifiers.cosine.cohort=12",
+        "fuser.conditions=6",
+        "fuser.domains=4",
         "quality.speech.examples=20",
-        "calibration.use=none",
     ]
 
     def brief(recordings):
@@ -103,6 +105,17 @@ def test_the_same_speech_saved_otherwise_gives_nearly_the_same_llr(trained, trac
             assert fusionkit.compare(
                 trained, (known, 8000), tmp_path / "q.wav"
             ).llr == pytest.approx(expected.llr, abs=0.4)
+
+
+@pytest.mark.parametrize("sound", ["beep", "key tones", "prompt"])
+def test_a_shared_sound_does_not_make_strangers_alike(classic, track, sound):
+    data = strangers.sample(fusionkit.read_data(track / "eval"), 3, 15)
+    prompt = fusionkit.read_data(SHARED / "domains" / "accented" / "adapt").tests[0]
+    lists = data, strangers.after(strangers.shared_sounds(prompt)[sound], data)
+    plain, shared = (
+        fusionkit.score(classic.model, own, workspace=ONE).llr[~data.labels] for own in lists
+    )
+    assert np.mean(shared > 0) <= np.mean(plain > 0) + 0.15 and shared.max() < np.log(100)
 
 
 def test_noise_tones_and_music_get_no_llr(trained, track):

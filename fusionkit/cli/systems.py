@@ -28,9 +28,8 @@ def demo(
         result.evaluation.as_json(),
         result.evaluation.tables(),
         "These voices are synthetic, so the figures say nothing about real speech.",
-        f"The report is {out / 'report.html'}. With your own audio, one folder per speaker:",
-        "  fusionkit prepare AUDIO_FOLDER --out corpus",
-        "  fusionkit run classic corpus --out results",
+        f"The report is {out / 'report.html'}. For real voices, use the ready model:",
+        "  fusionkit compare general KNOWN QUESTIONED",
     )
 
 

@@ -21,6 +21,13 @@ class Learner(Component):
     def fit(self, context: Context) -> State:
         return {}
 
+    def adapt(self, state: State, context: Context) -> State:
+        """The state, moved towards a user's own recordings, which are `context.background`.
+
+        They may have no `speaker`, repeat one, or hold the people who are compared later.
+        """
+        return state
+
 
 @attrs.frozen
 class Extractor(Learner):
@@ -33,6 +40,11 @@ class Extractor(Learner):
     kind = "extractor"
     framewise: ClassVar[bool] = False
     gives: ClassVar[tuple[str, ...]] = ()
+    worth_caching: ClassVar[bool] = True
+
+    def made_up_domain(self, state: State, rng: np.random.Generator) -> State:
+        """A state under which recordings look as if from a domain that training never saw."""
+        return state
 
     def open_session(self, state: State) -> State:
         """The state that `extract` is given. It is made once in each process, and may add live
@@ -69,6 +81,14 @@ class Classifier(Learner):
         """Whether `fit` reads `context.dev`. The fuser is then given out-of-fold scores."""
         parts = self.parts().values()
         return any(isinstance(part, Classifier) and part.learns_from_dev for part in parts)
+
+    def adapt(self, state: State, context: Context) -> State:
+        """By default, only the classifiers inside this one adapt."""
+        for name, key in self.part_states(state).items():
+            if isinstance(part := self.parts()[name], Classifier) and key is not None:
+                adapted = part.adapt(state[key] if key else state, context)
+                state = {**state, key: adapted} if key else adapted
+        return state
 
     @abstractmethod
     def enroll(self, state: State, recordings: Sequence[Recording]) -> State:
@@ -136,6 +156,19 @@ class Degradation(Learner):
         """As many samples, at the same rate."""
 
 
+class Simulation(NamedTuple):
+    """The trials that training makes from dev's, beside shortened ones.
+
+    `conditions` small groups of trials each go through one draw of `shared`, on both sides. A
+    few go through `one_sided`, in the test only. `domains` more are scored in a made-up domain.
+    """
+
+    shared: Degradation | None
+    one_sided: Degradation | None
+    conditions: int
+    domains: int
+
+
 @attrs.frozen
 class Router(Component):
     """A rule that sorts trials into routes, each with a fuser of its own."""
@@ -159,6 +192,11 @@ class Fuser(Component):
     """A map from scores, none of them missing, to a calibrated natural-log likelihood ratio."""
 
     kind = "fuser"
+
+    @property
+    def simulation(self) -> Simulation | None:
+        """With one, `fit` is given simulated trials beside the real ones."""
+        return None
 
     @abstractmethod
     def fit(self, trials: Trials, weights: Array) -> State:
@@ -188,6 +226,10 @@ class Rejector(Component):
     def fit(self, trials: Trials) -> State:
         """What it learns from labelled trials and their LLRs."""
         return {}
+
+    def adapt(self, state: State, trials: Trials) -> State:
+        """The state, allowing also for the labelled trials of a user's own recordings."""
+        return state
 
     @abstractmethod
     def reject(self, state: State, trials: Trials) -> Array:

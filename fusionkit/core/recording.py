@@ -49,7 +49,9 @@ class Store(Protocol):
 
     def features(self, extractor: Component, recording: Recording) -> State: ...
 
-    def degraded(self, recording: Recording, degradation: Component, seed: int) -> Recording: ...
+    def degraded(
+        self, recording: Recording, how: Component, seed: int, alike: bool
+    ) -> Recording: ...
 
 
 @attrs.frozen(eq=False)
@@ -111,9 +113,10 @@ class Recording:
         step = state_digest({"frames": frames})
         return self.derived(Derived(self, step, partial(only_frames, frames), frames=frames))
 
-    def degraded(self, degradation: Component, seed: int) -> Recording:
-        """A copy through a degradation, whose random draws follow the seed and the content."""
-        return self._store().degraded(self, degradation, seed)
+    def degraded(self, degradation: Component, seed: int, *, alike: bool = False) -> Recording:
+        """A copy through a degradation. Random draws follow the seed and the content, or with
+        `alike` the seed alone, so that several recordings can share one condition."""
+        return self._store().degraded(self, degradation, seed, alike)
 
     def derived(self, audio: Derived) -> Recording:
         return attrs.evolve(self, audio=audio, words=None, vectors={})

@@ -1,4 +1,4 @@
-"""Finds components and presets through pluggy, on the entry-point group `fusionkit`."""
+"""Finds components, presets and ready models, through pluggy and the entry points `fusionkit`."""
 
 import hashlib
 import importlib.util
@@ -36,6 +36,11 @@ class _Hooks:
         """The plugin's system files. Each is known by its name without `.toml`."""
         return ()
 
+    @_hookspec
+    def fusionkit_models(self) -> Iterable[Path]:
+        """The folders of the plugin's trained models. Each is known by its folder's name."""
+        return ()
+
 
 def provides(*components: type[Component]) -> Callable[[], Iterable[type[Component]]]:
     """A plugin module's hook: `fusionkit_components = provides(MyClassifier)`."""
@@ -69,6 +74,7 @@ class Registry:
     def __init__(self, files: Iterable[str | Path] = ()) -> None:
         self.components: dict[tuple[str, str], type[Component]] = {}
         self.presets: dict[str, Path] = {}
+        self.models: dict[str, Path] = {}
         self.origins: dict[type[Component] | Path, str] = {}
         self.failures: dict[str, str] = {}
         self._manager = pluggy.PluginManager(GROUP)
@@ -105,18 +111,23 @@ class Registry:
             hook = self._manager.hook
             components = [cls for found in hook.fusionkit_components() for cls in found]
             presets = [Path(path) for found in hook.fusionkit_presets() for path in found]
+            models = [Path(path) for found in hook.fusionkit_models() for path in found]
         finally:
             self._manager.unregister(plugin)
-        if not components and not presets:
+        if not components and not presets and not models:
             raise ValueError("it offers nothing. Add `fusionkit_components = provides(YourClass)`")
         for cls in components:
             self._check(cls)
-        for path in presets:
-            if path.stem in self.presets:
-                raise ValueError(f"there is already a preset '{path.stem}'")
+        for kind, known, paths in (
+            ("preset", self.presets, presets),
+            ("model", self.models, models),
+        ):
+            if taken := known.keys() & {path.stem for path in paths}:
+                raise ValueError(f"there is already a {kind} '{min(taken)}'")
         self.components |= {(cls.kind, cls.name): cls for cls in components}
         self.presets |= {path.stem: path for path in presets}
-        self.origins |= dict.fromkeys([*components, *presets], origin)
+        self.models |= {path.stem: path for path in models}
+        self.origins |= dict.fromkeys([*components, *presets, *models], origin)
 
     def _check(self, cls: type[Component]) -> None:
         if not issubclass(cls, KINDS) or "__attrs_attrs__" not in vars(cls):

@@ -58,7 +58,7 @@ class Trials:
 
     `scores` is trials × `columns`, and `classifiers` names the classifier of each column.
     `labels` (true for a target) are there for fitting. Rejectors also get `llr` and `threshold`.
-    `shortened` marks trials that training made from fewer or shorter recordings.
+    `simulated` is 0 for a real trial, and numbers each kind that training made from the real ones.
     """
 
     models: Side
@@ -68,7 +68,7 @@ class Trials:
     classifiers: tuple[str, ...]
     labels: Array | None = None
     llr: Array | None = None
-    shortened: Array | None = None
+    simulated: Array | None = None
     threshold: float = 0.0
 
     def __len__(self) -> int:
@@ -83,8 +83,8 @@ class Trials:
 
     @property
     def regular(self) -> Array:
-        """Which trials are not shortened."""
-        return np.ones(len(self), bool) if self.shortened is None else ~self.shortened
+        """Which trials are real, and not simulated."""
+        return np.ones(len(self), bool) if self.simulated is None else self.simulated == 0
 
     @property
     def attribute_names(self) -> list[str]:
@@ -132,7 +132,7 @@ class Trials:
             scores=self.scores[rows],
             labels=part(self.labels),
             llr=part(self.llr),
-            shortened=part(self.shortened),
+            simulated=part(self.simulated),
         )
 
     def with_columns(self, columns: Iterable[str]) -> Self:
@@ -161,10 +161,10 @@ class Trials:
         ranks = [np.unique(s.ids.astype(str), return_inverse=True)[1][s.index] for s in sides]
         return self.take(np.lexsort(ranks))
 
-    def with_shortened(self, other: "Trials") -> "Trials":
-        """These trials, and then the others marked as shortened."""
-        marks = np.arange(len(self) + len(other)) >= len(self)
-        return attrs.evolve(Trials.joined([self, other]), shortened=marks)
+    def with_simulated(self, *kinds: "Trials") -> "Trials":
+        """These trials, and then each kind of simulated ones, numbered from 1."""
+        marks = np.arange(len(kinds) + 1).repeat([len(self), *map(len, kinds)])
+        return attrs.evolve(Trials.joined([self, *kinds]), simulated=marks)
 
     @staticmethod
     def joined(parts: Sequence["Trials"]) -> "Trials":
@@ -176,7 +176,7 @@ class Trials:
             scores=np.vstack([part.scores for part in parts]),
             labels=np.concatenate([part.targets for part in parts]),
             llr=None,
-            shortened=None,
+            simulated=None,
         )
 
 

@@ -17,6 +17,7 @@ from fusionkit.recognition.routing import fit_routes, fit_with, fuse_routes, fus
 from fusionkit.runtime.keys import trained_id
 
 _BLOCK_TRIALS = 1 << 17
+_NO_EVIDENCE = "no classifier found any speech to score, apart from audio that both sides hold"
 
 
 @attrs.frozen(eq=False)
@@ -33,12 +34,13 @@ class Fusion:
 
     @classmethod
     def fit(cls, system: System, trials: Trials, *, masked: bool = True) -> "Fusion":
-        """From labelled trials. Shortened ones teach the calibration, and never the bounds."""
-        states = fit_routes(system, trials.take(trials.regular), masked=masked)
+        """From labelled trials. Simulated ones may teach a fuser, and never the bounds."""
+        taught = trials if system.fuser.simulation else trials.take(trials.regular)
+        states = fit_routes(system, taught, masked=masked)
         fused = fuse_routes(system, states, trials)
         trials, llr = trials.take(fused.has_evidence), fused.llr[fused.has_evidence]
         for path, fuser in _stages(system):
-            stage = trials.with_score(llr)
+            stage = stage_input(path, trials, llr)
             seen = stage.take(stage.regular) if path == "bounds" else stage
             states[path] = fit_with(fuser, seen, np.ones(len(seen)))
             llr = fuse_with(fuser, states[path], stage)
@@ -88,7 +90,7 @@ class Fusion:
         fused = fuse_routes(self.system, self.states, trials, explain=explain)
         llr = unbounded = fused.llr
         for path, fuser in _stages(self.system):
-            llr = fuse_with(fuser, self.states[path], trials.with_score(llr))
+            llr = fuse_with(fuser, self.states[path], stage_input(path, trials, llr))
             unbounded = unbounded if path == "bounds" else llr
         llr = llr if given is None else given
         decisions = np.array(["nontarget", "target"], object)[(llr >= trials.threshold).astype(int)]
@@ -107,7 +109,7 @@ class Fusion:
             if side.problems is not None and any(side.problems):
                 texts = [why and f"the {role} is unusable: {why}" for why in side.problems]
                 yield np.array(texts, object)[side.index], "unusable", True
-        no_evidence = np.array(["no classifier found any speech to score", ""], object)
+        no_evidence = np.array([_NO_EVIDENCE, ""], object)
         yield no_evidence[has_evidence.astype(int)], "unusable", True
         for name, rejector in self.system.rejectors.items():
             with blame(rejector.name, "rejecting"):
@@ -119,5 +121,13 @@ class Fusion:
 
 
 def _stages(system: System) -> list[tuple[str, Fuser]]:
-    stages = {"calibration": system.calibration, "bounds": system.bounds}
-    return [(path, fuser) for path, fuser in stages.items() if fuser]
+    stages = ((path, getattr(system, path)) for path in ("calibration", "adaptation", "bounds"))
+    return [(path, fuser) for path, fuser in stages if fuser]
+
+
+def stage_input(path: str, trials: Trials, llr: Array) -> Trials:
+    """A later stage is given the LLR so far. `adaptation` also gets the raw scores, after it."""
+    if path != "adaptation":
+        return trials.with_score(llr)
+    names = {name: ("llr", *getattr(trials, name)) for name in ("columns", "classifiers")}
+    return attrs.evolve(trials, scores=np.c_[llr, trials.scores], **names)  # type: ignore[arg-type]

@@ -30,7 +30,9 @@ class Scorers:
     @cached_property
     def id(self) -> str:
         """Once stored it is kept, so that no later release can change it."""
-        return self.stored_id or trained_id(self.system.scorers, self.states)
+        sections = self.system.scorers
+        own = {path: self.states[path] for path in self.states if path.startswith(tuple(sections))}
+        return self.stored_id or trained_id(sections, own)
 
     @property
     def extractors(self) -> dict[Extractor, State]:
@@ -82,7 +84,8 @@ class Model:
     @property
     def id(self) -> str:
         """A checksum of its settings and of all that it learned."""
-        return self.stored_id or digest(self.scorers and self.scorers.id, self.fusion.id)
+        halves = self.scorers and self.scorers.id, self.fusion.id
+        return self.stored_id or digest(halves, attrs.astuple(self.origin))
 
     def describe(self) -> list[Table]:
         """What each component says of what it learned."""

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import attrs
 
 from fusionkit import __version__
-from fusionkit.core.errors import FusionkitError, blame, raise_all
+from fusionkit.core.errors import FusionkitError, blame, examples, raise_all
 from fusionkit.core.interfaces import Extractor
 from fusionkit.core.registry import Registry
 from fusionkit.core.state import State, as_state, digest
@@ -96,11 +96,20 @@ def _write(model: Model, folder: Path) -> set[str]:
 def load_model(
     folder: str | Path, overrides: Iterable[str] = (), registry: Registry | None = None
 ) -> Model:
-    """The model in a folder. `overrides` may change `decision`, and local settings such as a
-    file's path. Raises FusionkitError for a damaged model, or one whose plugins are missing."""
+    """The model in a folder, or the ready model of that name, such as `general`.
+
+    `overrides` may change `decision`, and local settings such as a file's path. Raises
+    FusionkitError for a damaged model, or one whose plugins are missing.
+    """
     folder, registry = Path(folder), registry or Registry()
     if not (folder / MANIFEST).is_file():
-        hint = f" Did you mean {folder / 'model'}?" if (folder / "model").is_dir() else ""
+        folder = registry.models.get(str(folder), folder)
+    if not (folder / MANIFEST).is_file():
+        hint = f" Ready models: {examples(registry.models)}." if registry.models else ""
+        if (folder / "model").is_dir():
+            hint = f" Did you mean {folder / 'model'}?"
+        elif str(folder) in registry.presets:
+            hint = f" It is a preset, which `fusionkit train` makes into one.{hint}"
         raise FusionkitError(f"{folder} is not a model: it has no {MANIFEST}.{hint}")
     try:
         manifest = _manifest(folder)

@@ -162,12 +162,14 @@ class FeatureStore:
 
     def _kept(self, extractor: Extractor, recording: Recording, make: Callable[[], State]) -> State:
         key = self.key(extractor), recording.key
-        return self.memory.fetch("features", key, partial(self.cached, key, make))
+        make = partial(self.cached, key, make) if extractor.worth_caching else make
+        return self.memory.fetch("features", key, make)
 
-    def degraded(self, recording: Recording, degradation: Component, seed: int) -> Recording:
-        assert isinstance(degradation, Degradation)
-        change = partial(self._degrade, degradation, [seed, int(_history(recording), 16)])
-        audio = Derived(recording, (degradation.name, seed), change, self.key(degradation))
+    def degraded(self, recording: Recording, how: Component, seed: int, alike: bool) -> Recording:
+        assert isinstance(how, Degradation)
+        seeds = [seed] if alike else [seed, int(_history(recording), 16)]
+        step = (how.name, seed, "alike") if alike else (how.name, seed)
+        audio = Derived(recording, step, partial(self._degrade, how, seeds), self.key(how))
         return attrs.evolve(recording.derived(audio), words=recording.words)
 
     def _degrade(self, how: Degradation, seeds: list[int], samples: Array, rate: int) -> Array:

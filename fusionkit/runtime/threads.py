@@ -3,7 +3,7 @@
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ContextDecorator
+from contextlib import ContextDecorator, ExitStack
 from functools import lru_cache
 from typing import Any
 
@@ -21,7 +21,7 @@ class _OneThread(ContextDecorator):
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._shared_limit: Any = None
-        self._own_limits: dict[int, list[Any]] = {}
+        self._own_limits: dict[int, list[ExitStack]] = {}
 
     def __enter__(self) -> None:
         with self._lock:
@@ -29,12 +29,13 @@ class _OneThread(ContextDecorator):
                 self._libraries = _loaded_libraries(len(sys.modules))
                 self._shared_limit = _in_spare_thread(lambda: self._libraries.limit(limits=1))
             own = self._own_limits.setdefault(threading.get_ident(), [])
-            own.append(self._libraries.limit(limits=1))
+            own.append(stack := ExitStack())
+            stack.enter_context(self._libraries.limit(limits=1))
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             own = self._own_limits[threading.get_ident()]
-            own.pop().restore_original_limits()
+            own.pop().close()
             if not own:
                 del self._own_limits[threading.get_ident()]
             if not self._own_limits:

@@ -11,7 +11,7 @@ from fusionkit.core.state import Array
 from fusionkit.core.systems.system import System
 from fusionkit.core.trials import Trials
 from fusionkit.recognition.fusion import Fusion
-from fusionkit.recognition.model import Model, Scorers
+from fusionkit.recognition.model import Model, Origin, Scorers
 from fusionkit.runtime.engine import Engine
 from fusionkit.runtime.threads import one_thread
 from fusionkit.training.validation import validation_of
@@ -35,10 +35,10 @@ def cross_validate(system: System, trials: Trials, folds: int = FOLDS) -> Array:
     return llr
 
 
-def with_fusion(engine: Engine, scorers: Scorers, trials: Trials) -> Model:
+def with_fusion(engine: Engine, scorers: Scorers, trials: Trials, origin: Origin) -> Model:
     """The model made of these scorers and a fusion fitted on their trials."""
     # A thread, since starting worker processes would take longer than most refits.
     with ThreadPoolExecutor(2 if engine.is_parallel else 1) as pool:
         fusion = pool.submit(one_thread(Fusion.fit), scorers.system, trials)
         llr = pool.submit(one_thread(cross_validate), scorers.system, trials)
-    return Model(scorers, fusion.result(), validation_of(trials, llr.result()))
+    return Model(scorers, fusion.result(), validation_of(trials, llr.result()), origin=origin)

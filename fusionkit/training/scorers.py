@@ -1,7 +1,7 @@
 """Fits the scorers on the background, and scores dev with ones that never saw its speakers."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -9,10 +9,11 @@ import numpy as np
 from fusionkit.core.errors import FusionkitError, examples
 from fusionkit.core.interfaces import Extractor
 from fusionkit.core.recording import Recording
+from fusionkit.core.state import Array
 from fusionkit.core.systems.system import System
 from fusionkit.core.trials import Trials, speaker_folds
 from fusionkit.formats.data import Corpus, Data
-from fusionkit.recognition.model import Scorers
+from fusionkit.recognition.model import Origin, Scorers
 from fusionkit.recognition.pipeline import Pipeline
 from fusionkit.recognition.trial_scoring import score_data
 from fusionkit.runtime.engine import Engine
@@ -20,6 +21,7 @@ from fusionkit.runtime.fitting import FittingContext
 from fusionkit.training.fusion import FOLDS
 from fusionkit.training.inspection import inspect_corpus
 from fusionkit.training.shortening import shortened
+from fusionkit.training.simulation import in_made_up_conditions, in_made_up_domain
 
 NO_CLASSIFIER = "The system has no classifier. Add a [classifiers.NAME] table."
 _SPEAKERS_PER_FOLD = 4
@@ -44,9 +46,12 @@ def fit_scorers(engine: Engine, system: System, corpus: Corpus) -> tuple[Scorers
         raise FusionkitError(f"{corpus.background.name} has no usable recording.")
     dev = usable(corpus.dev.recordings, corpus.dev.name)
     speakers = np.array([recording.speaker for recording in dev])
-    folds = min(FOLDS, len(set(speakers)) // _SPEAKERS_PER_FOLD)
-    on_dev = folds > 1 and any(part.learns_from_dev for part in system.classifiers.values())
+    count = min(FOLDS, len(set(speakers)) // _SPEAKERS_PER_FOLD)
+    on_dev = count > 1 and any(part.learns_from_dev for part in system.classifiers.values())
     context = FittingContext(engine, background, usable(corpus.noise, "noise"), seed=system.seed)
+    for _, part in system.fuser.walk("fuser"):
+        if part.kind == "degradation":
+            context.state(part)
 
     def fitted(dev: Sequence[Recording]) -> Scorers:
         here = attrs.evolve(context, dev=dev)
@@ -55,28 +60,89 @@ def fit_scorers(engine: Engine, system: System, corpus: Corpus) -> tuple[Scorers
         return Scorers(system, states | extractors)
 
     scorers = fitted(dev if on_dev else ())
-    parts = [corpus.dev]
-    if system.calibration:
-        parts.append(shortened(corpus.dev, inspection.durations, system.seed))
-    pipelines = [Pipeline.of(scorers, store)]
-    fold_of: dict[str, int] = {}
+    folds = _Folds(engine, [scorers], {})
     if on_dev:
-        numbers = speaker_folds(speakers, folds, system.seed)
+        numbers = speaker_folds(speakers, count, system.seed)
+        rest = ([r for r, n in zip(dev, numbers, strict=True) if n != k] for k in range(count))
         fold_of = dict(zip(speakers.tolist(), numbers.tolist(), strict=True))
-        rest = ([r for r, n in zip(dev, numbers, strict=True) if n != k] for k in range(folds))
-        pipelines = [Pipeline.of(fitted(recordings), store) for recordings in rest]
-    scored = [_out_of_fold(engine, pipelines, fold_of, part) for part in parts if len(part.pairs)]
-    return scorers, scored[0].with_shortened(scored[1]) if len(scored) > 1 else scored[0]
+        folds = _Folds(engine, [*map(fitted, rest)], fold_of)
+    real = folds.score(corpus.dev)
+    return scorers, real.with_simulated(
+        *_simulated(folds, system, corpus.dev, inspection.durations, real.take(slice(0)))
+    )
 
 
-def _out_of_fold(
-    engine: Engine, pipelines: Sequence[Pipeline], fold_of: dict[str, int], data: Data
-) -> Trials:
-    """Each trial scored by classifiers that saw neither speaker. Any across folds is dropped."""
-    first = np.array([fold_of.get(speaker, 0) for speaker in data.model_speakers])[data.pairs[:, 0]]
-    second = np.array([fold_of.get(speaker, 0) for speaker in data.test_speakers])[data.pairs[:, 1]]
-    folds = [(own, (first == k) & (second == k)) for k, own in enumerate(pipelines)]
-    parts = [score_data(engine, own, data.take(rows))[0] for own, rows in folds if rows.any()]
-    if not parts:
-        raise FusionkitError(f"{data.name} has too few trials to hold speakers out.")
-    return Trials.joined(parts).in_order()
+def origin_of(engine: Engine, corpus: Corpus) -> Origin:
+    """The record of the recordings that a model trained on this corpus has learned from."""
+    checksums = inspect_corpus(engine, corpus).checksums
+    seen = {
+        checksums[r.key][:16] for part in (corpus.background, corpus.dev) for r in part.recordings
+    }
+    return Origin(tuple(sorted(seen - {""})))
+
+
+@attrs.frozen
+class _Folds:
+    """For each fold of dev's speakers, the scorers that never saw them."""
+
+    engine: Engine
+    scorers: Sequence[Scorers]
+    fold_of: Mapping[str, int]
+
+    def numbers(self, data: Data) -> Array:
+        """Each trial's fold, or −1 if its speakers are in two."""
+        first, second = (
+            np.array([self.fold_of.get(speaker, 0) for speaker in speakers])[side]
+            for speakers, side in zip(
+                (data.model_speakers, data.test_speakers), data.pairs.T, strict=True
+            )
+        )
+        return np.where(first == second, first, -1)
+
+    def score(self, data: Data) -> Trials:
+        """Trials across folds are dropped."""
+        numbers = self.numbers(data)
+        if not (present := np.unique(numbers[numbers >= 0]).tolist()):
+            raise FusionkitError(f"{data.name} has too few trials to hold speakers out.")
+        parts = [self.score_with(self.scorers[k], data.take(numbers == k)) for k in present]
+        return Trials.joined(parts).in_order()
+
+    def score_with(self, scorers: Scorers, data: Data) -> Trials:
+        store = self.engine.store.with_states(scorers.extractors)
+        return score_data(self.engine, Pipeline.of(scorers, store), data)[0]
+
+
+def _simulated(
+    folds: _Folds, system: System, dev: Data, durations: Mapping[str, float], none: Trials
+) -> Iterator[Trials]:
+    """Shortened trials, then those in made-up conditions and domains, as the system asks.
+
+    `none` is the empty list that stands for a kind that cannot be made.
+    """
+    plan, store, numbers = system.fuser.simulation, folds.engine.store, folds.numbers(dev)
+    if not system.calibration and not plan:
+        return
+    short = shortened(dev, durations, system.seed)
+    yield folds.score(short) if len(short.pairs) else none
+    if not plan:
+        return
+    if not (plan.shared and plan.conditions and all(test.audio for test in dev.tests)):
+        yield none
+    else:
+        bound = attrs.evolve(
+            dev.take(numbers >= 0),
+            models={
+                name: [store.bind(r, labelled=True) for r in own]
+                for name, own in dev.models.items()
+            },
+            tests=[store.bind(test, labelled=True) for test in dev.tests],
+        )
+        yield folds.score(in_made_up_conditions(bound, durations, plan, system.seed))
+    rng, domains = np.random.default_rng([system.seed, 2]), []
+    for draw in range(plan.domains):
+        fold = draw % len(folds.scorers)
+        made_up = in_made_up_domain(folds.scorers[fold], dev.take(numbers == fold), rng)
+        if made_up and len(made_up[1].pairs):
+            domains.append(folds.score_with(*made_up))
+    if domains:
+        yield Trials.joined(domains).in_order()

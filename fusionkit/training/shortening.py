@@ -13,6 +13,17 @@ _MOST_RECORDINGS = 240
 _NONTARGETS_PER_TARGET = 6
 
 
+def excerpt(
+    recording: Recording, duration: float, least: float, most: float, rng: np.random.Generator
+) -> Recording:
+    """A random part, whose length is drawn evenly on a log scale."""
+    if not duration > least:
+        return recording
+    length = least * (min(most, duration) / least) ** rng.random()
+    start = rng.uniform(0, duration - length)
+    return recording.cropped(round(start, 2), round(start + length, 2))
+
+
 def shortened(dev: Data, durations: Mapping[str, float], seed: int) -> Data:
     """Models from fewer or cropped recordings, against whole and cropped tests.
 
@@ -21,12 +32,7 @@ def shortened(dev: Data, durations: Mapping[str, float], seed: int) -> Data:
     rng = np.random.default_rng(seed)
 
     def crop(recording: Recording) -> Recording:
-        duration = durations.get(recording.key, 0.0)
-        if not duration > _SHORTEST_SECONDS:
-            return recording
-        length = _SHORTEST_SECONDS * (duration / _SHORTEST_SECONDS) ** rng.random()
-        start = rng.uniform(0, duration - length)
-        return recording.cropped(round(start, 2), round(start + length, 2))
+        return excerpt(recording, durations.get(recording.key, 0.0), _SHORTEST_SECONDS, np.inf, rng)
 
     def sample(names: list[str], usable: Array) -> list[int]:
         drawn = rng.permutation(np.argsort(names))

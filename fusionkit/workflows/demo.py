@@ -15,6 +15,9 @@ OVERRIDES = (
     "classifiers.phonetic.values=[64]",
     "router.clusters=2",
     'router.attributes=["channel.deviation0"]',
+    "rejectors.real.use=novelty",
+    'rejectors.real.low=["channel.likelihood"]',
+    'rejectors.real.reason="the demo knows synthetic voices only. Use the model `general`"',
 )
 log = logging.getLogger(__name__)
 

@@ -30,7 +30,7 @@ def in_order(registry: Registry) -> list[type[Component]]:
 
 
 def list_plugins(registry: Registry | None = None) -> list[dict[str, str]]:
-    """The kind, name, origin and summary of every component and preset."""
+    """The kind, name, origin and summary of every component, preset and ready model."""
     registry = registry or Registry()
     rows = [
         (c.kind, c.name, registry.origins[c], inspect.getdoc(c) or "") for c in in_order(registry)
@@ -38,6 +38,8 @@ def list_plugins(registry: Registry | None = None) -> list[dict[str, str]]:
     for name, path in sorted(registry.presets.items()):
         first = path.read_text("utf-8").partition("\n")[0]
         rows.append(("preset", name, registry.origins[path], first[2:] if first[:1] == "#" else ""))
+    for name, path in sorted(registry.models.items()):
+        rows.append(("model", name, registry.origins[path], "Trained, and ready to use."))
     return [
         {"kind": kind, "name": name, "origin": origin, "summary": text.partition("\n")[0]}
         for kind, name, origin, text in rows
@@ -66,6 +68,8 @@ def describe_plugin(name: str, registry: Registry | None = None) -> str:
     """TOML, ready to copy: a preset's whole file, or a component with its defaults explained."""
     registry = registry or Registry()
     texts = [registry.presets[name].read_text("utf-8")] if name in registry.presets else []
+    if name in registry.models:
+        texts.append((registry.models[name] / "system.toml").read_text("utf-8"))
     for cls in in_order(registry):
         if cls.name == name:
             about = [

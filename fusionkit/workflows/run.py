@@ -28,7 +28,7 @@ from fusionkit.recognition.results import TrialResults
 from fusionkit.runtime.files import write_text
 from fusionkit.runtime.workspace import Workspace
 from fusionkit.training.fusion import with_fusion
-from fusionkit.training.scorers import fit_scorers
+from fusionkit.training.scorers import fit_scorers, origin_of
 from fusionkit.workflows.inputs import SystemInput, as_corpus, as_system
 
 _METRICS_MARK = b'{\n "fused": {\n  "trials":'
@@ -81,7 +81,7 @@ def run(
     workspace = workspace or Workspace()
     with workspace.open() as engine:
         scorers, dev = fit_scorers(engine, system, corpus)
-        model = with_fusion(engine, scorers, dev)
+        model = with_fusion(engine, scorers, dev, origin_of(engine, corpus))
     results = Recognizer(model, workspace).score(corpus.eval, explain=True)
     trials, threshold = results.trials, system.decision.threshold
     evaluation = summarise(

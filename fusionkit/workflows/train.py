@@ -8,7 +8,7 @@ from fusionkit.recognition.model import Model
 from fusionkit.recognition.model_folder import claim_model_folder, save_model
 from fusionkit.runtime.workspace import Workspace
 from fusionkit.training.fusion import with_fusion
-from fusionkit.training.scorers import fit_scorers
+from fusionkit.training.scorers import fit_scorers, origin_of
 from fusionkit.workflows.inputs import SystemInput, as_corpus, as_system
 
 
@@ -26,7 +26,7 @@ def train(
         claim_model_folder(Path(out), system)
     corpus = as_corpus(corpus, system, reading)
     with (workspace or Workspace()).open() as engine:
-        model = with_fusion(engine, *fit_scorers(engine, system, corpus))
+        model = with_fusion(engine, *fit_scorers(engine, system, corpus), origin_of(engine, corpus))
     if out:
         save_model(model, out)
     return model

@@ -279,5 +279,5 @@ fusionkit_components = fusionkit.provides(Remembers)
     with serial.open() as engine:
         scorers, trials = fit_scorers(engine, system, fusionkit.read_corpus(corpus))
     assert len(set(scorers.states["classifiers.r"]["seen"])) == 16
-    assert (trials.targets & ~trials.shortened).sum() == 16 * 3
+    assert (trials.targets & trials.regular).sum() == 16 * 3
     assert not trials.scores.any()

@@ -166,7 +166,7 @@ def test_short_tests_are_calibrated_apart_and_ordinary_ones_left_alone():
         weak = np.random.default_rng(seed).normal(np.where(trials.targets, 1, -1), 4)[:, None]
         return attrs.evolve(trials, tests=attrs.evolve(trials.tests, quality=quality), scores=weak)
 
-    training, short = example_trials(0, 1, 40).with_shortened(shortened(2)), shortened(3)
+    training, short = example_trials(0, 1, 40).with_simulated(shortened(2)), shortened(3)
     with_it, without = ({"calibration": name, "bounds": "none"} for name in ("duration", "none"))
     costs = [
         compute_metrics(fused(t, training, short).llr, short.targets) for t in (with_it, without)

@@ -74,5 +74,5 @@ def test_a_classifier_cannot_read_the_speakers_that_it_scores(corpus, serial):
 
 def test_bounds_rest_on_real_trials_only():
     system, real = fusionkit.load_system({"calibration": "none"}), example_trials(0, 4, 4)
-    with_copies = real.with_shortened(example_trials(1, 4, 40))
+    with_copies = real.with_simulated(example_trials(1, 4, 40))
     np.testing.assert_array_equal(*(Fusion.fit(system, t).llr_range for t in (real, with_copies)))

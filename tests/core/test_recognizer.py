@@ -5,11 +5,12 @@ import attrs
 import numpy as np
 import pytest
 import soundfile
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 import fusionkit
 from fusionkit import Recognizer, Workspace
 from fusionkit.runtime.fitting import FittingContext
+from fusionkit.runtime.threads import one_thread
 from fusionkit.runtime.workspace import IN_PROCESS
 from support import harmonic
 
@@ -29,14 +30,16 @@ def test_every_form_of_audio_gives_one_answer(model, voices):
 
 
 def test_threads_get_the_serial_answers_and_leave_blas_as_it_was(model, voices, tmp_path):
+    before = threadpool_info()
     expected = [fusionkit.compare(model, voices[0], voice).llr for voice in voices]
-    with threadpool_limits(2), ThreadPoolExecutor(6) as pool:
-        before = threadpool_info()
+    with ThreadPoolExecutor(6) as pool:
         for _ in ("cold", "from the cache"):
             recognizer = Recognizer(model, Workspace(cache=tmp_path, jobs=1))
             found = pool.map(recognizer.compare, [voices[0]] * len(voices), voices)
             assert [result.llr for result in found] == expected
-        assert threadpool_info() == before
+        assert all(library in threadpool_info() for library in before)
+        inside = pool.submit(one_thread(threadpool_info)).result()
+    assert {library["num_threads"] for library in inside} == {1}
 
 
 def test_an_extractor_is_given_batches_and_one_session():

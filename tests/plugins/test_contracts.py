@@ -28,6 +28,7 @@ SETTINGS = {
     "conditions": {
         "augmentation": {"use": "chain", "steps": ["white-noise"], "chances": 0.5, "copies": 40}
     },
+    "unvalidated": {"low": ["q.snr"]},
     "novelty": {"low": ["q.snr"]},
     "ubm": {"components": 64},
 }

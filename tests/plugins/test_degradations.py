@@ -34,6 +34,35 @@ def test_intermittent_sound_leaves_gaps(name):
     assert np.mean(degraded(name, TONE, seconds=0.5) == TONE) == pytest.approx(0.5, abs=0.05)
 
 
+@pytest.mark.parametrize(("formants", "peak"), [(0, 1000), (1, 1500)])
+def test_a_voice_shift_moves_pitch_and_formants_as_set(formants, peak):
+    harmonics, time = np.arange(1, 30)[:, None], np.arange(32000) / 8000
+    strengths = np.exp(-(((harmonics * 100 - 1000) / 300) ** 2)) + 0.03
+    vowel = (strengths * np.sin(2 * np.pi * 100 * harmonics * time + harmonics**2)).sum(0)
+    shifted = degraded("voice-shift", vowel.astype("f4"), semitones=7.02, formants=formants)
+    hertz, power = welch(shifted, 8000, nperseg=800)
+    assert power[np.abs((hertz + 75) % 150 - 75) <= 20].sum() > 0.95 * power.sum()
+    assert np.average(hertz, weights=power) == pytest.approx(peak, abs=150)
+
+
+@pytest.mark.parametrize("codec", ["opus", "mp3", "g723.1", "vselp"])
+def test_a_low_rate_codec_changes_the_samples_and_keeps_the_spectrum(codec):
+    samples = VOICES[0].samples(8000)[:16000]
+    coded = degraded("low-rate", samples, codecs=[codec])
+    spectra = [np.log(welch(x, 8000, nperseg=64)[1][1:25]) for x in (samples, coded)]
+    assert np.corrcoef(spectra)[0, 1] > 0.9 and np.std(coded - samples) > 0.1 * samples.std()
+
+
+def test_recordings_degraded_alike_share_one_draw():
+    chain = component("degradation", "chain", steps=["white-noise", "colouring"], chances=1)
+    bind, rng = fitted(chain)[1], np.random.default_rng(0)
+    hisses = [bind(recording_of((rng.normal(size=n), 8000))) for n in (40_000, 50_000)]
+    for alike in (True, False):
+        copies = [hiss.degraded(chain, 3, alike=alike).samples(8000) for hiss in hisses]
+        first, second = (10 * np.log10(welch(x, nperseg=64)[1][1:12]) for x in copies)
+        assert (np.std(first - second) < 0.5) == alike
+
+
 def test_a_room_decays_in_its_reverberation_time():
     response = degraded("room", np.eye(1, 16000, dtype=np.float32)[0], rt60=0.6, direct=0)
     assert response[0] ** 2 == pytest.approx((response[1:] ** 2).sum(), rel=0.3)

@@ -35,6 +35,7 @@ STAGES: dict[str, tuple[Any, str]] = {
     "router": (Router | None, NONE),
     "fuser": (Fuser, "logistic"),
     "calibration": (Fuser | None, "duration"),
+    "adaptation": (Fuser | None, NONE),
     "bounds": (Fuser | None, "elub"),
 }
 
@@ -74,6 +75,7 @@ class System:
     router: Router | None
     fuser: Fuser
     calibration: Fuser | None
+    adaptation: Fuser | None
     bounds: Fuser | None
     rejectors: Mapping[str, Rejector]
     decision: Decision

@@ -7,7 +7,7 @@ import scipy.linalg
 
 from fusionkit import Array, State, provides, setting
 from fusionkit_plugins.learning.back_end import BackEnd, shrunk_covariance
-from fusionkit_plugins.learning.vectors import stacked, unit
+from fusionkit_plugins.learning.vectors import leading_directions, stacked, unit
 
 _LONG_VECTOR = 1024
 
@@ -31,7 +31,7 @@ class Cosine(BackEnd):
             return {}
         if self.method == "nap" or (self.method == "auto" and means.shape[1] > _LONG_VECTOR):
             count = min(self.dimensions, len(residuals) // 4, means.shape[1] // 2)
-            return {"nuisance": _leading_directions(residuals, count, rng)}
+            return {"nuisance": leading_directions(residuals, count, rng)}
         within = shrunk_covariance(residuals, self.shrinkage)
         directions = scipy.linalg.eigh(means.T @ means, within)[1][:, ::-1]
         return {"transform": directions[:, : self.dimensions if self.method == "lda" else None]}
@@ -43,16 +43,6 @@ class Cosine(BackEnd):
 
     def compare(self, state: State, models: Sequence[State], vectors: Array) -> Array:
         return np.asarray(unit(stacked(models, "vector")) @ vectors.T)
-
-
-def _leading_directions(rows: Array, count: int, rng: np.random.Generator) -> Array:
-    from sklearn.utils.extmath import randomized_svd
-
-    if not count:
-        return rows[:0]
-    return np.asarray(
-        randomized_svd(rows, count, n_iter=2, random_state=int(rng.integers(2**31)))[2]
-    )
 
 
 fusionkit_components = provides(Cosine)

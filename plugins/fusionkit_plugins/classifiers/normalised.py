@@ -20,8 +20,10 @@ from fusionkit import (
     setting,
     uses,
 )
+from fusionkit_plugins.learning.back_end import BackEnd
+from fusionkit_plugins.learning.pool import Pool
 
-_MIN_COHORT = 3
+_MIN_COHORT, _MOST_PER_SPEAKER = 3, 3
 
 
 @attrs.frozen
@@ -67,6 +69,25 @@ class Normalised(Classifier):
             "inner": inner,
             "cohort": _packed([model for model, _ in found]),
             "summaries": vectors,
+        }
+
+    def adapt(self, state: State, context: Context) -> State:
+        """The cohort gains a few recordings of each new speaker. It keeps its earlier members."""
+        if "cohort" not in state:
+            return state
+        inner, recordings = self.inner.adapt(state["inner"], context), list(context.background)
+        if isinstance(self.inner, BackEnd):
+            # So few that a person who is compared later cannot fill their own closest cohort.
+            pool = Pool.of(context, self.inner.vectors)
+            earlier = np.tril(pool.same_speaker, -1).sum(1)
+            recordings = [recordings[n] for n in pool.numbers[earlier < _MOST_PER_SPEAKER]]
+        work = partial(self._member, context.share(inner))
+        found = [pair for pair in context.map(work, recordings[: self.cohort], 16) if pair[0]]
+        vectors = [*state["summaries"], *(vector for _, vector in found if vector is not None)]
+        return {
+            "inner": inner,
+            "cohort": _packed([*_unpacked(state["cohort"]), *(model for model, _ in found)]),
+            "summaries": np.array(vectors, np.float32),
         }
 
     def _member(self, inner: Shared, recording: Recording) -> tuple[State, Array | None]:

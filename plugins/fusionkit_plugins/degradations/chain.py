@@ -20,8 +20,10 @@ class Chain(Steps):
         return {str(number): context.state(step) for number, step in enumerate(self.steps)}
 
     def apply(self, state: State, samples: Array, rate: int, rng: np.random.Generator) -> Array:
-        for number in np.flatnonzero(self.draw(rng)):
-            samples = degrade_with(self.steps[number], state[str(number)], samples, rate, rng)
+        chosen = np.flatnonzero(self.draw(rng))
+        # Each step draws by itself, so that its settings do not depend on the recording's length.
+        for number, own in zip(chosen, rng.spawn(len(chosen)), strict=True):
+            samples = degrade_with(self.steps[number], state[str(number)], samples, rate, own)
         return samples
 
 

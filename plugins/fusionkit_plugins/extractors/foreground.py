@@ -19,12 +19,18 @@ class Foreground(Extractor):
 
     pitch: Extractor = uses("pitch", "The pitch tracker", needs="clarity")
     within: Extractor | None = uses("none", "Keep only frames that this also keeps", needs="time")
+    sounds: Extractor | None = uses(
+        "none", "Frames that may hold a voice. A loud tone outside them hides none", needs="time"
+    )
     range: float = setting(7.0, "How many dB below a typical peak a syllable may be", minimum=0)
     gap: float = setting(1.5, "The longest gap within a turn, in seconds", minimum=0)
     margin: float = setting(0.25, "Seconds kept on each side of a turn", minimum=0)
 
     def extract(self, state: State, recording: Recording) -> State:
         voiced = recording.features(self.pitch)
+        if self.sounds:
+            allowed = np.isin(voiced["time"], recording.features(self.sounds)["time"])
+            voiced = {name: values[allowed] for name, values in voiced.items()}
         if not len(voiced["time"]):
             return {"time": voiced["time"]}
         count = max(frame_count(*recording.waveform()), voiced["time"][-1] + 1)
@@ -37,8 +43,8 @@ class Foreground(Extractor):
         gap, margin = (2 * int(s * FRAME_RATE / 2) + 1 for s in (self.gap, 2 * self.margin))
         turns = minimum_filter1d(maximum_filter1d(np.r_[True, loud, True], gap), gap)[1:-1]
         time = kept(maximum_filter1d(turns, margin))
-        if self.within:
-            time = np.intersect1d(time, recording.features(self.within)["time"], assume_unique=True)
+        for other in filter(None, (self.within, self.sounds)):
+            time = np.intersect1d(time, recording.features(other)["time"], assume_unique=True)
         return {"time": time}
 
 

@@ -1,7 +1,6 @@
 """Back ends: classifiers that compare one vector per recording."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
 
 import attrs
 import numpy as np
@@ -19,7 +18,8 @@ from fusionkit import (
     uses,
 )
 from fusionkit_plugins.learning.augmentation import Steps
-from fusionkit_plugins.learning.vectors import unit
+from fusionkit_plugins.learning.pool import Pool
+from fusionkit_plugins.learning.vectors import gathered, unit
 
 
 @attrs.frozen
@@ -30,6 +30,10 @@ class BackEnd(VectorClassifier):
     augmentation: Steps | None = uses("none", "A `chain` that makes degraded copies to learn from")
     dev: bool = setting(
         False, "Whether to learn from dev too; the fuser then gets out-of-fold scores"
+    )
+
+    centre: bool = setting(
+        True, "Whether to subtract the training mean. It makes outsiders look alike"
     )
 
     @property
@@ -59,7 +63,14 @@ class BackEnd(VectorClassifier):
             row *= np.sqrt(counts[own] / max(counts[own] - 1, 1))
         repeated = counts[speaker] > 1
         residuals = vectors if repeated.all() else vectors[repeated]
-        return {"centre": centre, **self.learn(residuals, means, context.rng)}
+        return {"centre": centre * self.centre, **self.learn(residuals, means, context.rng)}
+
+    def adapt(self, state: State, context: Context) -> State:
+        if not self.centre:
+            return state
+        pool = Pool.of(context, self.vectors)
+        centre = state["centre"] + pool.trust * (pool.mean - state["centre"])
+        return {**state, "centre": centre.astype(np.float32)}
 
     def embed(self, state: State, recording: Recording) -> Array | None:
         if (vector := recording.features(self.vectors).get("vector")) is None:
@@ -70,25 +81,6 @@ class BackEnd(VectorClassifier):
                 f"on {len(state['centre'])}."
             )
         return self.project(state, unit(vector) - state["centre"])
-
-
-def gathered(
-    context: Context, extractor: Extractor, recordings: Sequence[Recording]
-) -> tuple[Array, Array]:
-    """The vectors that exist, at unit length, and which recordings have one."""
-    vectors, present = np.empty((0, 0), np.float32), np.zeros(len(recordings), bool)
-    count = 0
-    for number, found in enumerate(context.features(extractor, recordings)):
-        if "vector" in found:
-            if not vectors.size:
-                vectors = np.empty((len(recordings), len(found["vector"])), np.float32)
-            vectors[count], present[number] = unit(found["vector"]), True
-            count += 1
-    if count < 2:
-        raise FusionkitError(
-            f"'{extractor.name}' found no vectors in the background to learn from."
-        )
-    return vectors[:count], present
 
 
 def shrunk_covariance(rows: Array, shrinkage: float) -> Array:

@@ -14,8 +14,8 @@ from fusionkit import (
     uses,
 )
 from fusionkit_plugins.learning.augmentation import Steps
-from fusionkit_plugins.learning.back_end import gathered
 from fusionkit_plugins.learning.embedding_classes import class_odds, fit_classes
+from fusionkit_plugins.learning.vectors import gathered
 
 
 @attrs.frozen

@@ -11,8 +11,7 @@ from fusionkit import (
     provides,
     uses,
 )
-from fusionkit_plugins.learning.back_end import gathered
-from fusionkit_plugins.learning.vectors import unit
+from fusionkit_plugins.learning.vectors import gathered, unit
 
 _COHORT, _NEAREST = 1000, 20
 

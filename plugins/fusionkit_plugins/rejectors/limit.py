@@ -15,11 +15,14 @@ class Limit(Rejector):
     attribute: str = setting("audio.seconds", "The attribute", names="attributes")
     minimum: float = setting(0.5, "Its least usable value")
 
+    reason: str = setting("", "What is wrong and what to do, in a user's words")
+
     def reject(self, state: State, trials: Trials) -> Array:
         reasons = np.full(len(trials), "", object)
+        why = self.reason or f"{self.attribute} is below {self.minimum:g}"
         for role, pattern in (("enrolment", ENROLMENT + self.attribute), ("test", self.attribute)):
             low = (trials.quality(trials.named([pattern])) < self.minimum).any(1)
-            reasons[low] = f"the {role} is unusable: {self.attribute} is below {self.minimum:g}"
+            reasons[low] = f"the {role} is unusable: {why}"
         return reasons
 
 

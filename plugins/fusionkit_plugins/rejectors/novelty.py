@@ -20,6 +20,8 @@ class Novelty(Rejector):
         0.25, "The slack beyond dev's extreme, as a share of its way from the median", minimum=0
     )
 
+    reason: str = setting("", "What is wrong and what to do, in a user's words")
+
     def fit(self, trials: Trials) -> State:
         names, signs, limits = [], [], []
         for patterns, sign in ((self.low, -1), (self.high, 1)):
@@ -39,15 +41,21 @@ class Novelty(Rejector):
                     limits.append(sign * (extreme + slack))
         return {"names": np.array(names, str), "signs": np.array(signs), "limits": np.array(limits)}
 
+    def adapt(self, state: State, trials: Trials) -> State:
+        new = self.fit(trials)
+        found = dict(zip(zip(new["names"], new["signs"], strict=True), new["limits"], strict=True))
+        rules = zip(state["names"], state["signs"], state["limits"], strict=True)
+        wider = [s * max(s * limit, s * found.get((name, s), limit)) for name, s, limit in rules]
+        return {**state, "limits": np.array(wider)}
+
     def reject(self, state: State, trials: Trials) -> Array:
         reasons = np.full(len(trials), "", object)
         for name, sign, limit in zip(state["names"], state["signs"], state["limits"], strict=True):
             for role, attribute in (("enrolment", ENROLMENT + name), ("test", name)):
                 if attribute in trials.attribute_names:
                     outside = sign * (trials.quality([attribute])[:, 0] - limit) > 0
-                    reasons[outside] = (
-                        f"the {role} is unlike the training data: {_words(name, sign, limit)}"
-                    )
+                    why = self.reason or _words(name, sign, limit)
+                    reasons[outside] = f"the {role} is unlike the training data: {why}"
         return reasons
 
     def describe(self, state: State) -> list[Table]:
@@ -59,4 +67,18 @@ def _words(name: str, sign: int, limit: float) -> str:
     return f"{name} is {'above' if sign > 0 else 'below'} {limit:.4g}"
 
 
-fusionkit_components = provides(Novelty)
+@attrs.frozen
+class Unvalidated(Novelty):
+    """Withholds the decision where dev had no such real recording, and keeps the LLR.
+
+    It suits a fuser that has met the condition in simulated trials only.
+    """
+
+    name = "unvalidated"
+    voids_llr = False
+
+    def fit(self, trials: Trials) -> State:
+        return super().fit(trials.take(trials.regular))
+
+
+fusionkit_components = provides(Novelty, Unvalidated)

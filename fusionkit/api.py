@@ -24,6 +24,7 @@ from fusionkit.recognition.results import TrialResults
 from fusionkit.recognition.voices import Voice
 from fusionkit.runtime.cache import Cache
 from fusionkit.runtime.workspace import Workspace
+from fusionkit.workflows.adapt import adapt
 from fusionkit.workflows.check import check
 from fusionkit.workflows.compare import compare, verify
 from fusionkit.workflows.cosine import score_by_cosine
@@ -64,6 +65,7 @@ __all__ = [
     "TrialResults",
     "Voice",
     "Workspace",
+    "adapt",
     "apply_fusion",
     "check",
     "compare",

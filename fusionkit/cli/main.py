@@ -11,7 +11,17 @@ from typing import Annotated
 import typer
 
 from fusionkit import __version__
-from fusionkit.cli import compare, diarize, recordings, scores, speakers, systems, tools, vectors
+from fusionkit.cli import (
+    adapt,
+    compare,
+    diarize,
+    recordings,
+    scores,
+    speakers,
+    systems,
+    tools,
+    vectors,
+)
 from fusionkit.cli.options import say
 from fusionkit.cli.usage import use_plain_help
 from fusionkit.core.errors import FusionkitError
@@ -22,7 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (compare, speakers, diarize, recordings, systems, scores, vectors, tools):
+for group in (compare, speakers, diarize, recordings, systems, adapt, scores, vectors, tools):
     app.add_typer(group.app)
 use_plain_help(app)
 

@@ -9,7 +9,7 @@ from fusionkit.recognition.model import Origin
 from fusionkit.recognition.validation import Validation
 from fusionkit.reports.case_quality import AttributeRow, Placement
 from fusionkit.reports.exhibits import Exhibit
-from fusionkit.reports.numbers import value_text
+from fusionkit.reports.numbers import ratio_text, value_text
 
 FEW_SPEAKERS = 20
 Caution = tuple[str, str]
@@ -53,12 +53,21 @@ def on_the_validation(
             f"The validation had only {real.speakers} speakers.",
             "What it shows is rough.",
         )
+    if result.llr and real.target_trials:
+        # Evidence this strong may mislead in one of that many trials, which fewer cannot rule out.
+        kind = "different-speaker" if result.llr > 0 else "same-speaker"
+        count = real.trials - real.target_trials if result.llr > 0 else real.target_trials
+        if abs(result.llr) > math.log(count + 1):
+            yield (
+                "The validation is too small to confirm a ratio this strong.",
+                f"Its {count:,} {kind} trials can confirm about "
+                f"{ratio_text(math.copysign(math.log(count + 1), result.llr))} at most.",
+            )
     low, high = real.llr_range
     if result.llr and not low <= result.llr <= high:
-        nearest = min(max(result.llr, low), high) / math.log(10)
         yield (
             "The figure is outside the validated range.",
-            f"No validation trial went beyond a log₁₀ likelihood ratio of {nearest:+.2f}.",
+            f"No validation trial went beyond {ratio_text(high if result.llr > high else low)}.",
         )
 
 

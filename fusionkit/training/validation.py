@@ -43,7 +43,7 @@ def _summary(trials: Trials, llr: Array) -> State:
         "known": _quantiles(trials.models, trials),
         "questioned": _quantiles(trials.tests, trials),
     }
-    if replicates := bootstrap({"": llr}, labels, speakers, _REPLICATES):
+    if replicates := bootstrap({"": llr}, labels, speakers):
         summary["cllr_interval"] = replicates.interval("", "cllr")
     if has_both(labels[answered]) and len(np.unique(speakers[0][answered])) >= MIN_SPEAKERS:
         enrolled, tested = (side[answered] for side in speakers)

@@ -134,6 +134,13 @@ def test_released_models_get_a_report_that_says_what_they_lack(model, report):
     assert "has no validation" in report(attrs.evolve(model, validation={})).lead
 
 
+def test_a_ratio_stronger_than_the_trials_can_confirm_is_flagged(model, report):
+    assert "too small to confirm" not in report(model).lead
+    few = model.validation["regular"] | {"trials": np.array(12), "target_trials": np.array(10)}
+    lead = report(attrs.evolve(model, validation={"regular": few})).lead
+    assert "Its 2 different-speaker trials can confirm about 3 at most" in lead
+
+
 def test_quality_is_placed_among_the_validation_recordings(model, voice, report):
     known = [voice(30, 0), voice(30, 1)]
     assert "unlike the validation" not in report(model, known).lead

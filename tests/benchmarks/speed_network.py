@@ -139,7 +139,7 @@ def main():
         files = ten_second_files(given, folder := Path(name), 22)
         # This comes first, so that the network is prepared before anything is timed.
         verified = verifying(given, files)
-        rows = [cold_scoring(given, folder, *part) for part in (("wild", 450), ("calls", 100))]
+        rows = [cold_scoring(given, folder, *part) for part in (("wild", 350), ("calls", 75))]
         rows += [comparing(given, files[:2]), *verified]
     header = ["work", "against", "its time", "ours", "ours ÷ its", "the same in CPU time"]
     table(f"The speed of {given.model}", header, rows)

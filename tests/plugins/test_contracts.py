@@ -22,7 +22,7 @@ SMALL = {
     "values": [32, 8],
 }
 SETTINGS = {
-    "network": {"model": str(NETWORK), "frontend": "3d-speaker"},
+    "network": {"model": str(NETWORK), "window": 1.5},
     "voices": {"network": {"use": "network", "model": str(NETWORK), "window": 1.2, "hop": 0.4}},
     "speech": {"examples": 10},
     "conditions": {

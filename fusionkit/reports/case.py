@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fusionkit.core.component import Table
+from fusionkit.core.state import Array
 from fusionkit.core.systems.system import Decision
 from fusionkit.evaluation.metrics import compute_metrics
 from fusionkit.formats.case_file import Case
@@ -133,18 +134,24 @@ def _standing(real: Validation, llr: float) -> Iterator[str]:
         f"{ratio_text(low)} to {ratio_text(high)}."
     )
     sign, word = (1, "high") if llr > 0 else (-1, "low")
-    shares = [np.mean(sign * side >= sign * llr) for side in (real.targets, real.nontargets)]
-    same, different = (f"{float(f'{100 * share:.2g}'):g}%" if share else "none" for share in shares)
+    thinned = len(real.targets) + len(real.nontargets) < real.trials
+
+    def share(sample: Array) -> str:
+        count = int((sign * sample >= sign * llr).sum())
+        percent = f"{float(f'{100 * count / len(sample):.2g}'):g}%"
+        # In the tail of a thinned sample, each value stands for up to so many trials.
+        return "none" if not count else f"at most {percent}" if thinned and count < 20 else percent
+
     yield (
-        f"A ratio at least this {word} was given to {same} of the same-speaker trials, and to "
-        f"{different} of the different-speaker trials."
+        f"A ratio at least this {word} was given to {share(real.targets)} of the same-speaker "
+        f"trials, and to {share(real.nontargets)} of the different-speaker trials."
     )
 
 
 def _sources(model: Model) -> dict[str, str]:
     sources = {"Model": model.id}
     if manifest := model.manifest:
-        sources["Its manifest"] = f"{manifest}, SHA-256 {file_digest(manifest)}"
+        sources["Its manifest"] = f"{Path(*manifest.parts[-2:])}, SHA-256 {file_digest(manifest)}"
     if model.origin.adapted_from:
         sources["Adapted from"] = model.origin.adapted_from
         sources["Adapted on"] = model.origin.adapted_on

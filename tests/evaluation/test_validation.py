@@ -82,7 +82,7 @@ def test_it_stays_under_300_kb(simulation):
     trials, llr = scored(simulation, 40, takes=160, strangers=2)
     quality = {f"estimator.attribute{n}": np.arange(40.0) for n in range(300)}
     sides = {n: attrs.evolve(getattr(trials, n), quality=quality) for n in ("models", "tests")}
-    trials = attrs.evolve(trials, **sides, shortened=np.arange(len(trials)) % 2 == 0)
+    trials = attrs.evolve(trials, **sides, simulated=np.arange(len(trials)) % 2 == 0)
     write_state(file := io.BytesIO(), stored := validation_of(trials, llr))
     assert len(stored) == 2 and file.tell() < 300_000
 

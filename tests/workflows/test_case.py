@@ -14,6 +14,7 @@ from fusionkit import Case, FusionkitError
 from fusionkit.recognition.model import Origin
 from fusionkit.recognition.validation import validations
 from fusionkit.reports import case_plots
+from fusionkit.reports.case_cautions import on_the_validation
 from fusionkit.reports.case_quality import Placement, meanings
 from fusionkit.reports.exhibits import exhibit_of
 from fusionkit.reports.numbers import ratio_text
@@ -134,11 +135,16 @@ def test_released_models_get_a_report_that_says_what_they_lack(model, report):
     assert "has no validation" in report(attrs.evolve(model, validation={})).lead
 
 
-def test_a_ratio_stronger_than_the_trials_can_confirm_is_flagged(model, report):
-    assert "too small to confirm" not in report(model).lead
-    few = model.validation["regular"] | {"trials": np.array(12), "target_trials": np.array(10)}
-    lead = report(attrs.evolve(model, validation={"regular": few})).lead
-    assert "Its 2 different-speaker trials can confirm about 3 at most" in lead
+def test_a_ratio_stronger_than_the_trials_can_confirm_is_flagged(model, voice):
+    real = attrs.evolve(validations(model.validation)[0], trials=1009, target_trials=9)
+    result = fusionkit.compare(model, voice(30, 0), voice(30, 1))
+
+    def cautions(ratio):
+        return str([*on_the_validation(real, 0.2, attrs.evolve(result, llr=np.log(ratio)))])
+
+    assert "confirm" not in cautions(900) + cautions(1 / 9)
+    assert "1,000 different-speaker trials can confirm about 1,000 at most" in cautions(1100)
+    assert "9 same-speaker trials can confirm about 1/10 at most" in cautions(1 / 11)
 
 
 def test_quality_is_placed_among_the_validation_recordings(model, voice, report):

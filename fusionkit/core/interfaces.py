@@ -115,8 +115,10 @@ class Meaning(NamedTuple):
 
 # The attributes that every system has.
 AUDIO_MEANINGS = {
-    "audio.seconds": Meaning("Sound", "s", "The time within 25 dB of the loudest moments."),
-    "audio.recordings": Meaning("Recordings", "", "How many usable recordings there are."),
+    "audio.seconds": Meaning(
+        "Length of sound", "s", "The time within 25 dB of the loudest moments."
+    ),
+    "audio.recordings": Meaning("Number of recordings", "", "Those that were used."),
 }
 
 

@@ -71,7 +71,7 @@ class Comparison:
             ]
             tests = each.trials.tests.take(slice(best.number - 1, None))
             own_llr = voices[best.number - 1].llr
-            notes = [*notes, _voices_note(voices, voices[best.number - 1], llr)]
+            notes = [*notes, _voices_note(voices, voices[best.number - 1])]
         shares: dict[str, float] = {}
         if results.contributions is not None and llr:
             for classifier, share in zip(
@@ -140,9 +140,9 @@ class Comparison:
         return [table for table in tables if table.rows]
 
 
-def _voices_note(voices: Sequence[VoiceEvidence], best: VoiceEvidence, llr: float) -> str:
+def _voices_note(voices: Sequence[VoiceEvidence], best: VoiceEvidence) -> str:
     which = f"voice {best.number}, at {turns_text(best.turns)}"
-    verdict = f"The match is {which}" if llr > 0 else f"None matches; the nearest is {which}"
+    verdict = f"The most alike is {which}"
     if not best.llr and best.reason:
         verdict = f"There is no figure for {which}"
     return (

@@ -134,7 +134,7 @@ def test_the_ratio_is_the_mean_of_those_of_the_voices_picked_by_hand(
     assert result.quality["questioned"] == pytest.approx(best.quality["questioned"], rel=0.02)
     if own:
         assert result.best_voice == own
-        assert f"The match is voice {own}, at {spans[own - 1][0]:g}-" in result.notes[-1]
+        assert f"The most alike is voice {own}, at {spans[own - 1][0]:g}-" in result.notes[-1]
 
 
 def test_the_decision_follows_the_mean_and_not_the_best_voice(recognizer, talk):

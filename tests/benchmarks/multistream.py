@@ -1,104 +1,88 @@
-"""Nemala and Elhilali's two tables on `mismatch`, with the controls that the paper lacks."""
+"""Multistream scoring beside voice activity detectors, with the controls that the paper lacks."""
 
 import attrs
 import numpy as np
-from common import Compared, arguments, back_end, cut, table, tables_of, verdicts_of
+from common import Compared, arguments, conditions_of, table
+from thinning import THINNING, scoring
 
 import fusionkit
-from fusionkit.recognition.pipeline import Pipeline
-from fusionkit.recognition.trial_scoring import score_data
-from fusionkit.training.scorers import fit_scorers
 
-SETS = {"clean": "eval", "30 dB": "eval-white30", "20 dB": "eval-white20", "10 dB": "eval-white10"}
-VARIED_IL = {
-    "use": "intelligibility",
-    "faint": "drowned",
-    "silence": 12,
-    "clear": {
-        "use": "chain",
-        "steps": [{"use": "noise", "varied": True, "snr": [15, 40]}, "telephone"],
-        "chances": 0.6,
-    },
-    "drowned": {
-        "use": "chain",
-        "steps": [
-            {"use": "babble", "snr": [-10, 0]},
-            {"use": "crosstalk", "snr": [-6, 3]},
-            {"use": "noise", "varied": True, "snr": [-20, -5]},
-            "telephone",
-        ],
-        "chances": [0.3, 0.2, 0.85, 0.6],
-    },
+WHITE = {"clean": "eval", "30 dB": "eval-white30", "20 dB": "eval-white20", "10 dB": "eval-white10"}
+WHITE_IL = 'extractors.il.drowned={use="white-noise", snr=-20}'
+LITERAL = (
+    WHITE_IL,
+    "extractors.streams.context=0",
+    "extractors.mfcc.keep=none",
+    "extractors.mfcc.deltas=2",
+    "extractors.ubm.components=1024",
+    "extractors.ubm.iterations=15",
+    "extractors.ubm.frames_per_gaussian=500",
+    "classifiers.acoustic.weights=[0.45, 0.25, 0.15, 0.10, 0.05]",
+)
+# Each is a preset and overrides. A detector or a ranking serves enrolment and the UBM too.
+SYSTEMS = {
+    "no-vad": ("gmm-ubm", ["extractors.mfcc.keep=none"]),
+    "etsi-vad": ("gmm-ubm", ["extractors.mfcc.keep=amr-vad"]),
+    "gmm-ubm": ("gmm-ubm", []),
+    "voiced": ("gmm-ubm", ["extractors.mfcc.keep=pitch"]),
+    "multistream": ("multistream", []),
+    "energy-streams": ("multistream", ["extractors.streams.ranking=block-level"]),
+    "snr-streams": (
+        "multistream",
+        ['extractors.streams.ranking={use="block-level", measure="snr"}'],
+    ),
+    "white-noise-il": ("multistream", [WHITE_IL]),
+    "literal": ("multistream", LITERAL),
 }
-RANKINGS = {
-    "energy": {"use": "block-level", "measure": "energy"},
-    "snr": {"use": "block-level", "measure": "snr"},
-    "varied-il": VARIED_IL,
-    "il-without-pauses": {"use": "intelligibility", "faint": "omitted", "silence": 20},
-}
+REFERENCES = ("no-vad", "etsi-vad", "gmm-ubm", "voiced", "snr-streams")
+
+
+def system_of(names):
+    """One system with the acoustic classifier of each. EER needs no calibration."""
+    found = {name: fusionkit.load_system(*SYSTEMS[name]).classifiers["acoustic"] for name in names}
+    return attrs.evolve(fusionkit.load_system({}), classifiers=found)
+
+
+def uneven(score, track):
+    trials = score(track / "eval")
+    conditions = conditions_of(track / "eval", trials.tests)
+    groups = {"all": trials} | {c: trials.take(conditions == c) for c in np.unique(conditions)}
+    return {name: compared(part) for name, part in groups.items()}
+
+
+def mismatch(score, track):
+    found = {name: compared(score(track / folder)) for name, folder in WHITE.items()}
+
+    def mean(kind):
+        tables = [getattr(part, kind) for part in found.values()]
+        return {n: {"eer": np.mean([t[n]["eer"] for t in tables], axis=0)} for n in tables[0]}
+
+    return found | {"mean": Compared(mean("figures"), mean("draws"))}
+
+
+def compared(trials):
+    """A trial without a score counts, as one that says nothing."""
+    return Compared.of(
+        dict(zip(trials.columns, np.nan_to_num(trials.scores).T, strict=True)), trials
+    )
 
 
 def main():
-    track = arguments(__doc__).bench / "mismatch"
-    tables = tables_of("multistream") | {"quality": {}}
-    preset = tables["classifiers"]["acoustic"]
-    tables["classifiers"] = {
-        "no-vad": preset["inner"],
-        "etsi-vad": {"use": "pruned", "inner": preset["inner"], "keep": "amr-vad"},
-        "il": preset,
-        "il-learned": preset | {"weighting": "learned"},
-    } | {
-        name: preset | {"streams": {"use": "streams", "ranking": r}} for name, r in RANKINGS.items()
-    }
-    system, corpus, compared = fusionkit.load_system(tables), fusionkit.read_corpus(track), {}
-    with fusionkit.Workspace().open() as engine:
-        # EER needs no calibration, so only the learned weights need dev's scores.
-        learned = attrs.evolve(system, classifiers={"il-learned": system.classifiers["il-learned"]})
-        dev = fit_scorers(engine, learned, corpus)[1]
-        few = np.r_[np.argmax(corpus.dev.labels), np.argmin(corpus.dev.labels)]
-        model = fit_scorers(engine, system, attrs.evolve(corpus, dev=corpus.dev.take(few)))[0]
-        for name, folder in SETS.items():
-            trials = score_data(
-                engine, Pipeline.of(model, engine.store), fusionkit.read_data(track / folder)
-            )[0]
-            runs = dict(zip(trials.columns, trials.scores.T, strict=True))
-            runs["il-learned"] = verdicts_of(
-                back_end(bounds="none"), dev, trials, ["il-learned"]
-            ).llr
-            compared[name] = Compared.of(runs, trials)
-    streams = [f"il-learned.stream{number}" for number in range(1, 6)]
-    rows = [
-        [name, *(found.value(name, "eer") for found in compared.values())]
-        for name in [*streams, "il"]
-    ]
-    rows.append(
-        ["cut from stream 1", *(found.cut("il", streams[0], "eer") for found in compared.values())]
+    options = arguments(
+        __doc__,
+        track={"choices": ["uneven", "mismatch"], "default": "uneven"},
+        systems={"nargs": "+", "choices": SYSTEMS, "default": list(SYSTEMS)[:7]},
+        **THINNING,
     )
-    table("Table I: EER by stream", ["stream", *SETS], rows)
-
-    def mean_cut(name, reference):
-        return cut(
-            *(
-                np.mean([getattr(found, kind)[n]["eer"] for found in compared.values()], axis=0)
-                for kind in ("figures", "draws")
-                for n in (name, reference)
-            )
-        )
-
-    references = ("no-vad", "etsi-vad", "il", "snr")
-    rows = [
-        [
-            name,
-            *(found.plain(name, "eer") for found in compared.values()),
-            *(mean_cut(name, r) for r in references),
-        ]
-        for name in tables["classifiers"]
-    ]
-    table(
-        "Table II: EER, and the cut in its mean",
-        ["system", *SETS, *(f"cut from {r}" for r in references)],
-        rows,
-    )
+    track, names = options.bench / options.track, options.systems
+    with scoring(system_of(names), track, options) as score:
+        found = {"uneven": uneven, "mismatch": mismatch}[options.track](score, track)
+    rows = [[name, *(part.plain(name, "eer") for part in found.values())] for name in names]
+    table("EER", ["system", *found], rows)
+    for reference in (name for name in REFERENCES if name in names):
+        others = (name for name in names if name != reference)
+        rows = [[n, *(part.cut(n, reference, "eer") for part in found.values())] for n in others]
+        table(f"Cut in EER from {reference}", ["system", *found], rows)
 
 
 if __name__ == "__main__":

@@ -9,12 +9,12 @@ import soundfile
 from scipy.signal import fftconvolve, lfilter
 from sklearn.cluster import KMeans
 
-from fusionkit import FusionkitError, recording_of, score_with, train
+from fusionkit import FusionkitError, load_system, recording_of, score_with, train
 from fusionkit.testing import example_recording
 from fusionkit_plugins.dsp import auditory
 from fusionkit_plugins.extractors import amr_vad
 from fusionkit_plugins.extractors.streams import cluster_borders
-from support import component, fitted, frame_llrs
+from support import component, features, fitted, frame_llrs
 
 BACKGROUND = [example_recording(speaker, -speaker % 3) for speaker in range(12)]
 
@@ -184,3 +184,28 @@ def test_il_ranks_speech_above_a_quiet_pause():
     state, _ = fitted(model, [recording_of((with_pause(speaker), 8000)) for speaker in range(8)])
     values = model.block_values(state, with_pause(21))
     assert values[:36].min() > values[44:].max()
+
+
+def test_context_keeps_a_turns_weak_sound_above_an_equal_one_in_a_pause():
+    levels = np.repeat([1, 0.1, 1, 0.001, 0.1, 0.001], [16000, 3200, 16000, 16000, 3200, 16000])
+    samples = levels * np.random.default_rng(0).normal(0, 0.1, len(levels))
+    in_turn, in_pause = 220, 660
+    alone, with_context = (
+        features(component("extractor", "streams", ranking="block-level", context=s), samples, 8000)
+        for s in (0, 1)
+    )
+    assert alone["stream"][in_turn] == alone["stream"][in_pause]
+    assert with_context["stream"][in_turn] < with_context["stream"][in_pause]
+
+
+def test_the_presets_features_leave_out_a_burst_and_are_not_shifted_by_it():
+    mfcc = load_system("multistream").classifiers["acoustic"].inner.ubm.frames
+    _, bind = fitted(mfcc, BACKGROUND)
+    voice = example_recording(21, 0).samples(8000)
+    rumble = lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=24000))
+    burst = np.r_[voice, rumble * 2 * voice.std() / rumble.std()]
+    clean, spoilt = (bind(recording_of((x, 8000))).features(mfcc) for x in (voice, burst))
+    assert np.mean(spoilt["time"] > len(voice) // 80 + 20) < 0.02
+    _, first, second = np.intersect1d(clean["time"], spoilt["time"], return_indices=True)
+    assert len(first) > 0.8 * len(clean["time"])
+    assert np.abs(clean["frames"][first] - spoilt["frames"][second]).mean() < 0.15

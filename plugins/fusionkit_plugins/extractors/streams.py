@@ -1,7 +1,8 @@
 import attrs
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
-from fusionkit import Array, Extractor, Recording, State, provides, uses
+from fusionkit import FRAME_RATE, Array, Extractor, Recording, State, provides, setting, uses
 from fusionkit_plugins.learning.segmenter import Segmenter
 
 
@@ -12,12 +13,22 @@ class Streams(Segmenter):
     name = "streams"
 
     ranking: Extractor = uses("intelligibility", "What gives each frame its value", needs="value")
+    context: float = setting(
+        0.0,
+        "Half of a frame's value is the mean over this many seconds around it",
+        minimum=0,
+        maximum=60,
+    )
 
     def extract(self, state: State, recording: Recording) -> State:
         ranked = recording.features(self.ranking)
-        borders = cluster_borders(ranked["value"], self.count)
-        stream = len(borders) - np.searchsorted(borders, ranked["value"], "right")
-        return {"time": ranked["time"], "value": ranked["value"], "stream": stream.astype(np.int8)}
+        value = ranked["value"]
+        if self.context and len(value):
+            width = 2 * int(self.context * FRAME_RATE / 2) + 1
+            value = (value + uniform_filter1d(value, width)) / 2
+        borders = cluster_borders(value, self.count)
+        stream = len(borders) - np.searchsorted(borders, value, "right")
+        return {"time": ranked["time"], "value": value, "stream": stream.astype(np.int8)}
 
 
 def cluster_borders(values: Array, count: int) -> Array:

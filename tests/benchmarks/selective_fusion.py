@@ -1,18 +1,31 @@
-"""Solewicz and Koppel's steps on `calls`. Every choice is made on dev."""
+"""Solewicz and Koppel's steps. Every choice is made on dev."""
+
+from pathlib import Path
 
 import attrs
 import numpy as np
-from common import Compared, arguments, conditions_of, scored, table, tables_of, verdicts_of
+from common import Compared, arguments, conditions_of, table, tables_of
+from thinning import THINNING, scoring
 
 import fusionkit
-from fusionkit.evaluation.analyses import analysis_tables
 from fusionkit.evaluation.bootstrap import bootstrap, central
 from fusionkit.recognition.fusion import Fusion
 from fusionkit.recognition.routing import fit_routes, fuse_routes
-from fusionkit.training.search import Choice, search_trials, searcher_for
+from fusionkit.training.search import Choice, searcher_for
 
 TARGET_SHARE, SEEDS = 0.37, 10
 FIGURES = ("eer", "cllr", "loss")
+# The classifiers as the paper has them: on every voiced frame, and without NAP.
+LITERAL = (
+    "extractors.mfcc.keep=pitch",
+    "classifiers.prosodic.keep=none",
+    "classifiers.phonetic.inner.nuisance=0",
+)
+CONDITIONS = {
+    "calls": ("low-echo", "high-echo", "quiet", "noisy"),
+    "uneven": ("plain", "noise", "bursts", "reverb"),
+    "emotion": ("calm", "happy", "sad", "angry", "fearful"),
+}
 
 
 def errors(llr, labels, threshold):
@@ -33,40 +46,33 @@ def without(trials, word):
     return attrs.evolve(trials, tests=attrs.evolve(trials.tests, quality=quality))
 
 
-def with_truth(trials, conditions):
+def with_truth(trials, folder, words):
     """The true conditions as attributes, to show the most that routing by them could give."""
-    quality = dict(trials.tests.quality)
-    for word in ("high-echo", "noisy"):
+    quality, conditions = dict(trials.tests.quality), conditions_of(folder, trials.tests)
+    for word in words:
         quality[f"truth.{word}"] = np.zeros(len(trials.tests.ids))
         quality[f"truth.{word}"][trials.tests.index] = np.char.find(conditions, word) >= 0
     return attrs.evolve(trials, tests=attrs.evolve(trials.tests, quality=quality))
 
 
-def choices(searcher, dev):
+def choices(searcher, dev, ablations):
     """Routing is searched with k of 2 or more here, so that there is something to compare."""
     single = tuple(name for name in dev.columns if "." not in name or name.endswith(".512"))
-    with fusionkit.Workspace().open() as engine:
-        search = search_trials(engine, searcher, dev)
-        several = search.found.columns
-        jobs = [(dev, single), (dev, several), (without(dev, "pitch"), single)]
-        selective, both, pitchless = engine.map(
-            lambda job: searcher.routing(*job, at_least=2), jobs, chunk=1
-        )
-    for found in search.tables():
-        table(found.title, found.header, found.rows)
-    both_sides = (*selective.attributes, *(f"enroll.{name}" for name in selective.attributes))
-    preset = searcher.system.router
-    return {name: Choice((name,)) for name in single} | {
-        "ordinary": Choice(single),
-        "selective": selective,
-        "multi-resolution": Choice(several),
-        "both": both,
-        "all resolutions": Choice(dev.columns),
-        "preset": Choice(dev.columns, preset.attributes, preset.clusters),
-        "selective, no pitch attributes": pitchless,
-        "selective, with the enrolment's": attrs.evolve(selective, attributes=both_sides),
-        "routed by the true condition": Choice(single, ("truth.*",), 4),
-    }
+    selective, preset = searcher.routing(dev, single, at_least=2), searcher.system.router
+    found = {name: Choice((name,)) for name in single}
+    found |= {"ordinary": Choice(single), "selective": selective}
+    found["routed by the true condition"] = Choice(single, ("truth.*",), 4)
+    if single != dev.columns:
+        found["multi-resolution"] = Choice(several := searcher.resolutions(dev).columns)
+        found["all resolutions"] = Choice(dev.columns)
+        found["preset"] = Choice(dev.columns, preset.attributes, preset.clusters)
+        if ablations:
+            found["both"] = searcher.routing(dev, several, at_least=2)
+    if ablations:
+        both_sides = (*selective.attributes, *(f"enroll.{name}" for name in selective.attributes))
+        found["selective, no pitch"] = searcher.routing(without(dev, "pitch"), single, at_least=2)
+        found["selective, with the enrolment's"] = attrs.evolve(selective, attributes=both_sides)
+    return found
 
 
 def steps(searcher, dev, trials, chosen):
@@ -88,7 +94,8 @@ def steps(searcher, dev, trials, chosen):
     ]
     table("Systems", ["system", "EER", "Cllr", "paper's error", "k", "attributes"], rows)
     best = min(chosen["ordinary"].columns, key=lambda name: found.figures[name]["loss"])
-    pairs = [("ordinary", best), *((name, "ordinary") for name in list(chosen)[5:])]
+    later = list(chosen)[list(chosen).index("ordinary") + 1 :]
+    pairs = [("ordinary", best), *((name, "ordinary") for name in later)]
     rows = [[f"{a} against {b}", *(found.cut(a, b, f) for f in FIGURES)] for a, b in pairs]
     table("Cuts in errors", ["step", "EER", "Cllr", "paper's error"], rows)
     return {name: losses[name][0] for name in [*chosen["ordinary"].columns, "ordinary"]}
@@ -98,9 +105,10 @@ def rejection(system, dev, trials):
     """Each way of rejecting is given the tree's coverage on eval."""
     rows, labels = [], trials.targets
     for coverage in (0.9, 0.7, 0.5):
-        tree = attrs.evolve(system.rejectors["atypical"], coverage=coverage)
+        tree = attrs.evolve(system.rejectors["atypical"], coverage=coverage, confirm=False)
         own = attrs.evolve(system, rejectors={"atypical": tree})
-        verdicts = verdicts_of(own, dev, trials)
+        fusion = Fusion.fit(own, dev, masked=False)
+        verdicts = fusion.apply(trials)
         share, threshold = (
             np.mean(verdicts.decision_codes != 0),
             np.log((1 - TARGET_SHARE) / TARGET_SHARE),
@@ -121,50 +129,86 @@ def rejection(system, dev, trials):
             dict.fromkeys(kept, verdicts.llr), labels, trials.speakers(), losses=losses
         ).values
         low, high = central(drawn["tree"]["loss"] - drawn["random"]["loss"])
-        rule = tree.describe(Fusion.fit(own, dev, masked=False).states["rejectors.atypical"])[
-            0
-        ].rows
+        rule = tree.describe(fusion.states["rejectors.atypical"])[0].rows
+        confirmed = attrs.evolve(tree, confirm=True).fit(
+            attrs.evolve(dev, llr=fusion.apply(dev).llr)
+        )
         rates = [f"{v[labels].mean() + v[~labels].mean():.2%}" for v in losses.values()]
         rows.append(
             [
                 f"{share:.0%}",
                 *rates,
                 f"[{low:+.2%}, {high:+.2%}]",
+                "yes" if len(confirmed["boxes"]) else "no",
                 "; or ".join(row[0] for row in rule),
             ]
         )
     table(
         "The paper's error among the trials kept",
-        ["coverage", "tree", "random", "LLR", "tree − random", "rule"],
+        ["coverage", "tree", "random", "LLR", "tree − random", "confirmed on dev", "rule"],
         rows,
     )
 
 
-def main():
-    track = arguments(__doc__).bench / "calls"
-    system = fusionkit.load_system(tables_of("selective-fusion"))
-    dev, trials = scored(system, fusionkit.read_corpus(track))
-    searcher, labels = searcher_for(system), trials.targets
-    chosen = choices(searcher, dev)
-    conditions = conditions_of(track / "eval", trials.tests)
-    dev_conditions = conditions_of(track / "dev", dev.tests)
-    losses = steps(
-        searcher, with_truth(dev, dev_conditions), with_truth(trials, conditions), chosen
-    )
-    groups = {
-        word: np.char.find(conditions, word) >= 0
-        for word in ("low-echo", "high-echo", "quiet", "noisy")
+def amounts(trials):
+    """More speech for a test: the mean score of several tests of one speaker against one model."""
+    single = [name for name in trials.columns if "." not in name or name.endswith(".512")]
+    speaker, rows = trials.speakers()[1], []
+    pair = trials.models.index * (speaker.max() + 1) + speaker
+    groups = [np.flatnonzero(pair == code) for code in np.unique(pair)]
+    groups = np.array([own[:4] for own in groups if len(own) >= 4])
+    scores, labels = np.nan_to_num(trials.with_columns(single).scores), trials.targets[groups[:, 0]]
+    for count in (1, 2, 4):
+        means = scores[groups.reshape(-1, count)].mean(1)
+        found = (fusionkit.compute_metrics(own, labels.repeat(4 // count)) for own in means.T)
+        rows.append([count, *(f"{metrics.eer:.1%}" for metrics in found)])
+    table("EER by the number of tests pooled", ["tests", *single], rows)
+
+
+def different(tables, network):
+    """Classifiers that share little: the network, supervectors and prosody."""
+    tables["extractors"]["ubm"]["components"] = 128
+    turns = {"use": "foreground", "pitch": "pitch"}
+    embedding = {"use": "network", "model": str(network), "keep": turns, "longest": 6}
+    tables["classifiers"] = {
+        "network": {"use": "cosine", "vectors": embedding | {"precision": "int8"}},
+        "supervector": {"use": "cosine", "vectors": {"use": "supervector", "ubm": "ubm"}},
+        "prosodic": tables["classifiers"]["prosodic"],
     }
+
+
+def main():
+    options = arguments(
+        __doc__,
+        track={"choices": CONDITIONS, "default": "calls"},
+        emotion={"type": Path, "help": "the emotion domain, whose `adapt` half stands for dev"},
+        network={"type": Path, "help": "fuse this network, supervectors and prosody instead"},
+        literal={"action": "store_true", "help": "the paper's classifiers, not the preset's"},
+        ablations={"action": "store_true", "help": "three more searches"},
+        max_clusters={"type": int, "default": 4},
+        **THINNING,
+    )
+    tables = tables_of("selective-fusion", LITERAL if options.literal else ())
+    if options.network:
+        different(tables, options.network)
+    system, words = fusionkit.load_system(tables), CONDITIONS[options.track]
+    folders = [options.bench / options.track / part for part in ("dev", "eval")]
+    if options.track == "emotion":
+        folders = [options.emotion / part for part in ("adapt", "eval")]
+    corpus = options.bench / options.track.replace("emotion", "calls")
+    with scoring(system, corpus, options) as score:
+        dev, trials = (score(folder, thin=options.track != "emotion") for folder in folders)
+    searcher, labels = searcher_for(system, options.max_clusters), trials.targets
+    chosen = choices(searcher, dev, options.ablations)
+    known = [with_truth(part, at, words) for part, at in zip((dev, trials), folders, strict=True)]
+    losses, conditions = steps(searcher, *known, chosen), conditions_of(folders[1], trials.tests)
+    groups = [np.char.find(conditions, word) >= 0 for word in words]
     rows = [
-        [
-            name,
-            *(f"{loss[g & labels].mean() + loss[g & ~labels].mean():.1%}" for g in groups.values()),
-        ]
+        [name, *(f"{loss[g & labels].mean() + loss[g & ~labels].mean():.1%}" for g in groups)]
         for name, loss in losses.items()
     ]
-    table("The paper's error by condition", ["level", *groups], rows)
-    for found in analysis_tables(verdicts_of(system, dev, trials, explain=True), 0.0):
-        table(found.title, found.header, found.rows)
+    table("The paper's error by condition", ["classifier", *words], rows)
+    amounts(trials)
     rejection(system, dev, trials)
 
 

@@ -6,6 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 from fusionkit import recording_of
+from fusionkit.core.trials import Side, Trials
 from fusionkit.testing import example_recording, example_trials
 from fusionkit_plugins.learning.svm import train_svm
 from fusionkit_plugins.quality.teo import teager
@@ -171,3 +172,40 @@ def test_signal_measures():
     narrow = soxr.resample(soxr.resample(clean, 16000, 8000), 8000, 16000)
     assert 3500 < measured("signal", narrow, 16000)["bandwidth"] < 4200
     assert measured("signal", np.clip(clean, -0.1, 0.1), 16000)["clipping"] > 0.25
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("telling", [True, False], ids=["noise spoils tests", "nothing does"])
+def test_a_confirmed_tree_rejects_only_if_attributes_foretell_errors(telling, seed):
+    rng, count = np.random.default_rng(seed), 400
+    test, model = np.indices((count, 20)).reshape(2, -1)
+    labels, quality = test % 20 == model, {name: rng.random(count) for name in ("noise", "other")}
+    spoilt = (quality["noise"] if telling else rng.random(count))[test] > 0.85
+    llr = np.where(spoilt, 0, np.where(labels, 3, -3)) + rng.normal(0, 2, len(test))
+    sides = Side(model, np.arange(20)), Side(test, np.arange(count), quality, np.arange(count) % 20)
+    trials = Trials(*sides, llr[:, None], ("llr",), ("llr",), labels, llr)
+    plain, confirmed = (
+        tree.reject(tree.fit(trials), trials) != ""
+        for tree in (component("rejector", "tree", confirm=on) for on in (False, True))
+    )
+    assert plain.mean() == pytest.approx(0.1, abs=0.01)
+    assert (confirmed == (plain & spoilt & telling)).all()
+
+
+@pytest.mark.parametrize("takes", [3, 1])
+def test_nap_removes_words_that_vary_within_speakers_and_needs_repeats(takes):
+    def spoken(speaker, take):
+        counts = np.full(32, 20)
+        counts[speaker], counts[31] = 60, 20 + 90 * take
+        words = tuple(f"w{n}" for n in np.repeat(np.arange(32), counts))
+        return attrs.evolve(BACKGROUND[speaker], words=words)
+
+    background = [spoken(speaker, take) for speaker in range(12) for take in range(takes)]
+    likeness = []
+    for nuisance in (0, 1):
+        classifier = component("classifier", "idiolectal", nuisance=nuisance)
+        state, _ = fitted(classifier, background)
+        first, second = (classifier.embed(state, spoken(3, take)) for take in (0, 2))
+        likeness.append(first @ second)
+    assert likeness[0] < 0.6
+    assert likeness[1] > 0.95 if takes > 1 else likeness[1] == pytest.approx(likeness[0])

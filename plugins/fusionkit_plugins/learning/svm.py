@@ -14,6 +14,8 @@ from fusionkit_plugins.learning.vectors import stacked, unit
 _FIRST_ACTIVE = 256
 # Outweighs the rounding in a float32 Gram matrix, however high the cost.
 _LEAST_RIDGE = 1e-4
+# NAP may remove one direction for this many tokens, and for this many repeated recordings.
+_TOKENS_PER_DIRECTION, _RECORDINGS_PER_DIRECTION = 16, 4
 
 
 def train_svm(gram: Array, signs: Array, costs: Array) -> Array:
@@ -44,6 +46,9 @@ class FrequencySvm(VectorClassifier):
     cost: float = setting(1.0, "The SVM's C, with the classes balanced", minimum=1e-6)
     impostors: int = setting(1500, "The most background recordings to use", minimum=1, maximum=5000)
     power: float = setting(0.5, "Frequencies are raised to this", minimum=0.1, maximum=1)
+    nuisance: int = setting(
+        0, "NAP: the most directions to remove, of those in which one speaker varies", minimum=0
+    )
 
     def prepare(self, context: Context) -> State:
         """What `frequencies` needs to learn first."""
@@ -56,7 +61,7 @@ class FrequencySvm(VectorClassifier):
         prepared = self.prepare(context)
         order = context.rng.permutation(len(context.background))[: self.impostors]
         chosen = [context.background[number] for number in order]
-        found = context.map(partial(self.frequencies, prepared), chosen, 32)
+        found = list(context.map(partial(self.frequencies, prepared), chosen, 32))
         rows = np.array([row for row in found if row is not None])
         if len(rows) < 2:
             return {}
@@ -64,11 +69,28 @@ class FrequencySvm(VectorClassifier):
         usual = np.maximum(usual, 0.05 * usual.mean())
         state = {"prepared": prepared, "scale": usual ** (0.5 - self.power), "centre": 0.0}
         state["centre"] = (rows**self.power * state["scale"]).mean(0)
+        if self.nuisance:
+            speakers = [r.speaker for r, row in zip(chosen, found, strict=True) if row is not None]
+            state["nuisance"] = self._nuisance(self._scaled(state, rows), np.array(speakers, str))
         background = self._scaled(state, rows).astype(np.float32)
         return state | {"background": background, "gram": background @ background.T + 1}
 
+    def _nuisance(self, vectors: Array, speakers: Array) -> Array:
+        """The leading directions of the scatter within speakers, as rows."""
+        names, speaker = np.unique(speakers, return_inverse=True)
+        means = np.array([vectors[speaker == number].mean(0) for number in range(len(names))])
+        count = min(
+            self.nuisance,
+            vectors.shape[1] // _TOKENS_PER_DIRECTION,
+            (len(vectors) - len(names)) // _RECORDINGS_PER_DIRECTION,
+        )
+        return np.asarray(np.linalg.svd(vectors - means[speaker], full_matrices=False)[2][:count])
+
     def _scaled(self, state: State, frequencies: Array) -> Array:
-        return unit(frequencies**self.power * state["scale"] - state["centre"])
+        vectors = frequencies**self.power * state["scale"] - state["centre"]
+        if "nuisance" in state:
+            vectors = vectors - vectors @ state["nuisance"].T @ state["nuisance"]
+        return unit(vectors)
 
     def embed(self, state: State, recording: Recording) -> Array | None:
         found = self.frequencies(state["prepared"], recording) if state else None

@@ -8,6 +8,8 @@ from fusionkit import Array, Rejector, State, Table, Trials, provides, setting
 from fusionkit_plugins.learning.linear import scaling
 
 _MIN_RECORDINGS = 20
+_FOLDS = 4
+_STANDARD_ERRORS = 2
 
 
 @attrs.frozen
@@ -22,11 +24,38 @@ class Tree(Rejector):
     attributes: tuple[str, ...] = setting(("*",), "Names or patterns", names="attributes")
     coverage: float = setting(0.9, "The share of dev's tests to keep", minimum=0.05, maximum=1)
     depth: int = setting(2, "The most conditions in one rule", minimum=1, maximum=6)
+    confirm: bool = setting(
+        False, "Whether to reject nothing unless the tree beats chance on held-out dev speakers"
+    )
 
     def fit(self, trials: Trials) -> State:
+        trials = trials.take(trials.regular)
+        state = self._grown(trials)
+        if self.confirm and not self._beats_chance(trials):
+            return {**state, "boxes": state["boxes"][:0]}
+        return state
+
+    def _beats_chance(self, trials: Trials) -> bool:
+        """Whether rejected trials hold more than their share of the errors, across speakers."""
+        assert trials.llr is not None
+        speaker = np.unique(trials.speakers()[1], return_inverse=True)[1]
+        rejected = np.zeros(len(trials))
+        for fold in range(_FOLDS):
+            held_out = speaker % _FOLDS == fold
+            if not held_out.any() or len(np.unique(trials.targets[~held_out])) < 2:
+                return False
+            rule = self._grown(trials.take(~held_out))
+            rejected[held_out] = self.reject(rule, trials.take(held_out)) != ""
+        wrong = ((trials.llr >= trials.threshold) != trials.targets).astype(float)
+        gains = np.zeros(speaker.max() + 1)
+        for own in (trials.targets, ~trials.targets):
+            together = (wrong[own] - wrong[own].mean()) * (rejected[own] - rejected[own].mean())
+            gains += np.bincount(speaker[own], together, len(gains)) / own.sum()
+        return bool(gains.mean() > _STANDARD_ERRORS * gains.std(ddof=1) / np.sqrt(len(gains)))
+
+    def _grown(self, trials: Trials) -> State:
         from sklearn.tree import DecisionTreeClassifier
 
-        trials = trials.take(trials.regular)
         names = trials.named(self.attributes)
         first, margins = _margins(trials)
         values = trials.take(first).quality(names)

@@ -65,7 +65,7 @@ def score_trials(
         speakers = [Enrolment({}, pipeline.unknown_quality)] * len(members)
         recordings = [members[number] for number in needed]
         enroll = enroller or pipeline.enroll
-        found = engine.map(enroll, recordings, f"Enrolling {data.name}", chunk=4)
+        found = engine.map(enroll, recordings, data.name and f"Enrolling {data.name}", chunk=4)
         for speaker, number in zip(found, needed, strict=True):
             speakers[number] = speaker
         return _scored(engine, pipeline, speakers, data)

@@ -140,8 +140,9 @@ def _simulated(
         yield folds.score(in_made_up_conditions(bound, durations, plan, system.seed))
     rng, domains = np.random.default_rng([system.seed, 2]), []
     for draw in range(plan.domains):
-        fold = draw % len(folds.scorers)
-        made_up = in_made_up_domain(folds.scorers[fold], dev.take(numbers == fold), rng)
+        turn, fold = divmod(draw, len(folds.scorers))
+        data = short if turn % 3 == 1 and len(short.pairs) else dev
+        made_up = in_made_up_domain(folds.scorers[fold], data.take(folds.numbers(data) == fold), rng)
         if made_up and len(made_up[1].pairs):
             domains.append(folds.score_with(*made_up))
     if domains:

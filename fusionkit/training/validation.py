@@ -18,7 +18,7 @@ _BINS, _LARGEST_LLR = 80, 25.0
 def validation_of(trials: Trials, llr: Array) -> State:
     """From each trial's held-out LLR, which is NaN if it has none, and 0 if it was refused."""
     held_out = np.isfinite(llr)
-    groups = {"regular": held_out & trials.regular, "shortened": held_out & ~trials.regular}
+    groups = {"regular": held_out & trials.regular, "shortened": held_out & (trials.simulated == 1)}
     return as_state(
         {
             name: _summary(trials.take(rows), llr[rows])

@@ -34,6 +34,9 @@ class Experts(Fuser):
         ("*",), "Names or patterns; each is read on both sides of the trial", names="attributes"
     )
     experts: int = setting(4, "How many linear fusions", minimum=1, maximum=32)
+    knees: tuple[float, ...] = setting(
+        (), "Beyond each of these, in deviations, a score's weight may fall, but never rise"
+    )
     ridge: float = setting(0.02, "The penalty on squared coefficients, for one speaker", minimum=0)
     shared: Degradation | None = uses("none", "Makes up conditions that both sides share")
     one_sided: Degradation | None = uses("none", "Makes up changes in the test alone, such as mood")
@@ -53,6 +56,7 @@ class Experts(Fuser):
         state = {
             "columns": np.array(trials.columns),
             "scaling": score_scaling(trials),
+            "caps": np.r_[np.inf, self.knees],
             "quality": fit_sides(trials, self.attributes),
         }
         ridge = self.ridge / len(np.unique(trials.speakers()))
@@ -80,7 +84,8 @@ class Experts(Fuser):
         return np.asarray(shares.sum(1) + offsets)
 
     def describe(self, state: State) -> list[Table]:
-        rows = [[number, *own] for number, own in enumerate(state["weights"].tolist(), 1)]
+        weights = state["weights"].reshape(self.experts, len(state["caps"]), -1).sum(1)
+        rows = [[number, *own] for number, own in enumerate(weights.tolist(), 1)]
         return [
             Table("LLR per deviation of each score", ("expert", *state["columns"].tolist()), rows)
         ]
@@ -89,16 +94,17 @@ class Experts(Fuser):
 def _inputs(state: State, trials: Trials) -> tuple[Array, Array]:
     enrolment, test, others = sides(state["quality"], trials)
     lower, higher = np.minimum(enrolment, test), np.maximum(enrolment, test)
-    return standardised(state["scaling"], trials.scores), np.c_[
-        lower, higher, others, np.ones(len(trials))
-    ]
+    scores = standardised(state["scaling"], trials.scores)
+    capped = np.hstack([np.minimum(scores, cap) for cap in state["caps"]])
+    return capped, np.c_[lower, higher, others, np.ones(len(trials))]
 
 
 def _parts(state: State, trials: Trials) -> tuple[Array, Array]:
     """What each score adds, and the offset."""
     scores, quality = _inputs(state, trials)
     gates = softmax(quality @ state["gates"].T, axis=1)
-    return scores * (gates @ state["weights"]), (gates * (quality @ state["offsets"].T)).sum(1)
+    shares = (scores * (gates @ state["weights"])).reshape(-1, len(state["caps"]), len(state["columns"]))
+    return shares.sum(1), (gates * (quality @ state["offsets"].T)).sum(1)
 
 
 def _fit(

@@ -79,10 +79,12 @@ def _from_folders(folder: Path, reading: Reading) -> tuple[Data, list[str], list
     recordings, kinds, sessions = [], [], []
     for path in find_audio(folder):
         parents = path.relative_to(folder).parts[:-1]
-        speaker, *session = [name for name in parents if name.lower() not in KINDS] or [None]
-        recordings.append(attrs.evolve(listed_recording(path, reading.channel), speaker=speaker))
+        speaker, *session = [name for name in parents if name.lower() not in KINDS] or [""]
+        recordings.append(
+            attrs.evolve(listed_recording(path, reading.channel), speaker=speaker or None)
+        )
         kinds.append(next((name.lower() for name in parents if name.lower() in KINDS), ""))
-        sessions.append("/".join(map(str, session)))
+        sessions.append("/".join(session))
     if not recordings:
         raise FusionkitError(f"{folder} holds no audio, and no wav.scp.")
     return Data(str(folder), recordings), kinds, sessions
@@ -118,9 +120,19 @@ def _paired(data: Data, kinds: np.ndarray, sessions: np.ndarray) -> Population:
     apart = sessions[targets[:, 0]] != sessions[targets[:, 1]]
     warnings = [] if apart.any() else [_ONE_SESSION if any(sessions) else _UNKNOWN_SESSIONS]
     targets = targets[apart] if apart.any() else targets
-    pairs = np.r_[targets, others].astype(np.int32)
-    models = {recording.id: [recording] for recording in data.recordings}
+    pairs = np.r_[targets, others]
     labels = np.arange(len(pairs)) < len(targets)
-    return Population(
-        Data(data.name, data.recordings, models, data.recordings, pairs, labels), warnings
+    models = {recording.id: [recording] for recording in data.recordings}
+    # A case often has several known recordings, so a speaker's are also enrolled together.
+    for (speaker, kind), numbers in groups.items():
+        if kind == KINDS[0] and len(known := numbers[:_MOST_PER_SPEAKER]) > 1:
+            own = np.flatnonzero(np.isin(pairs[:, 0], known))
+            tests, first, counts = np.unique(pairs[own, 1], return_index=True, return_counts=True)
+            rows = own[first[(counts == len(known)) | (speakers[tests] != speaker)]]
+            pairs = np.r_[pairs, np.c_[np.full(len(rows), len(models)), pairs[rows, 1]]]
+            labels = np.r_[labels, labels[rows]]
+            models[f"{speaker}, all known"] = [data.recordings[number] for number in known]
+    paired = Data(
+        data.name, data.recordings, models, data.recordings, pairs.astype(np.int32), labels
     )
+    return Population(paired, warnings)

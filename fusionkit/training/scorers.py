@@ -142,7 +142,9 @@ def _simulated(
     for draw in range(plan.domains):
         turn, fold = divmod(draw, len(folds.scorers))
         data = short if turn % 3 == 1 and len(short.pairs) else dev
-        made_up = in_made_up_domain(folds.scorers[fold], data.take(folds.numbers(data) == fold), rng)
+        made_up = in_made_up_domain(
+            folds.scorers[fold], data.take(folds.numbers(data) == fold), rng
+        )
         if made_up and len(made_up[1].pairs):
             domains.append(folds.score_with(*made_up))
     if domains:

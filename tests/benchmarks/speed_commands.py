@@ -36,6 +36,10 @@ WORK = {
     "evaluate a b --key key --report OUT": "f.evaluate(['a', 'b'], 'key', report='OUT')",
     "fuse train a b --key key --out OUT": "f.train_fusion(['a', 'b'], 'key', 'OUT')",
     "fuse apply fusion a b --out OUT": "f.apply_fusion('fusion', ['a', 'b'], 'OUT')",
+    "adapt model corpus/eval --out OUT": "f.adapt('model', 'corpus/eval', 'OUT')",
+    "embed model corpus/eval --out OUT.npz": "f.embed('model', 'corpus/eval', 'OUT.npz')",
+    "cosine v.npz --trials key --out OUT": "f.score_by_cosine('v.npz', 'key', 'OUT')",
+    "diarize general x.wav --out OUT.rttm": "f.diarize('general', ['x.wav'], 'OUT.rttm')",
     "compare model x.wav y.wav": "f.compare('model', 'x.wav', 'y.wav')",
     "quality model x.wav": "f.measure_quality('model', ['x.wav'])",
     "enroll model OUT x.wav --speakers store": (
@@ -85,6 +89,8 @@ def make_inputs(scale):
     }
     for name, values in columns.items():
         Path(name).write_text("".join(map("m{} t{} {}\n".format, models, tests, values)))
+    ids = [*(f"m{n}" for n in range(100)), *(f"t{n}" for n in range(1000 * scale))]
+    np.savez("v.npz", **dict(zip(ids, rng.normal(size=(len(ids), 192)), strict=True)))
     fusionkit.train_fusion(["a", "b"], "key", "fusion")
 
 

@@ -107,9 +107,11 @@ def test_every_trial_pairs_one_of_each_kind_and_targets_cross_sessions(tmp_path)
         soundfile.write(folder / "x.wav", harmonic(100 + number), 8000)
     population = read_population(tmp_path)
     data = population.data
-    ids = np.array([recording.id for recording in data.recordings])[data.pairs]
-    assert all("Known" in known and "questioned" in test for known, test in ids)
-    assert (data.labels.sum(), (~data.labels).sum()) == (3 * 3, 6 * 4) and not population.warnings
+    models = list(data.models.values())
+    trials = [([r.id for r in models[m]], data.tests[t].id) for m, t in data.pairs]
+    assert all("Known" in id and "questioned" in test for known, test in trials for id in known)
+    # Of each speaker: three single targets and one with both known, which avoids Monday.
+    assert (data.labels.sum(), (~data.labels).sum()) == (3 * 4, 6 * 6) and not population.warnings
     soundfile.write(tmp_path / "stray.wav", harmonic(90), 8000)
     with pytest.raises(FusionkitError, match=r"but not .*stray\.wav"):
         read_population(tmp_path)

@@ -103,7 +103,9 @@ def _parts(state: State, trials: Trials) -> tuple[Array, Array]:
     """What each score adds, and the offset."""
     scores, quality = _inputs(state, trials)
     gates = softmax(quality @ state["gates"].T, axis=1)
-    shares = (scores * (gates @ state["weights"])).reshape(-1, len(state["caps"]), len(state["columns"]))
+    shares = (scores * (gates @ state["weights"])).reshape(
+        -1, len(state["caps"]), len(state["columns"])
+    )
     return shares.sum(1), (gates * (quality @ state["offsets"].T)).sum(1)
 
 

@@ -3,7 +3,7 @@
     python tests/benchmarks/voices.py BENCH [--model general] [--part dev] [--only errors time]
 
 BENCH needs `wild`, its dialogues and `calls`. Error rates are checked against pyannote.metrics,
-which must be installed. `--only time` takes under two minutes.
+which must be installed.
 """
 
 import logging

@@ -33,6 +33,7 @@ SYSTEMS = {
     ),
     "white-noise-il": ("multistream", [WHITE_IL]),
     "literal": ("multistream", LITERAL),
+    "literal-streams": ("multistream", [*LITERAL, "classifiers.acoustic.weighting=learned"]),
 }
 REFERENCES = ("no-vad", "etsi-vad", "gmm-ubm", "voiced", "snr-streams")
 
@@ -74,9 +75,10 @@ def main():
         systems={"nargs": "+", "choices": SYSTEMS, "default": list(SYSTEMS)[:7]},
         **THINNING,
     )
-    track, names = options.bench / options.track, options.systems
-    with scoring(system_of(names), track, options) as score:
+    track = options.bench / options.track
+    with scoring(system_of(options.systems), track, options) as score:
         found = {"uneven": uneven, "mismatch": mismatch}[options.track](score, track)
+    names = list(next(iter(found.values())).figures)
     rows = [[name, *(part.plain(name, "eer") for part in found.values())] for name in names]
     table("EER", ["system", *found], rows)
     for reference in (name for name in REFERENCES if name in names):

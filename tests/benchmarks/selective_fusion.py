@@ -151,18 +151,27 @@ def rejection(system, dev, trials):
 
 
 def amounts(trials):
-    """More speech for a test: the mean score of several tests of one speaker against one model."""
+    """More speech on one side: the mean score over a speaker's tests, or sessions' models."""
     single = [name for name in trials.columns if "." not in name or name.endswith(".512")]
-    speaker, rows = trials.speakers()[1], []
-    pair = trials.models.index * (speaker.max() + 1) + speaker
-    groups = [np.flatnonzero(pair == code) for code in np.unique(pair)]
-    groups = np.array([own[:4] for own in groups if len(own) >= 4])
-    scores, labels = np.nan_to_num(trials.with_columns(single).scores), trials.targets[groups[:, 0]]
-    for count in (1, 2, 4):
-        means = scores[groups.reshape(-1, count)].mean(1)
-        found = (fusionkit.compute_metrics(own, labels.repeat(4 // count)) for own in means.T)
-        rows.append([count, *(f"{metrics.eer:.1%}" for metrics in found)])
-    table("EER by the number of tests pooled", ["tests", *single], rows)
+    scores, (enrolled, tested) = (
+        np.nan_to_num(trials.with_columns(single).scores),
+        trials.speakers(),
+    )
+    sides = {
+        "tests": (trials.models.index, tested, (1, 2, 4)),
+        "enrolment sessions": (trials.tests.index, enrolled, (1, 2)),
+    }
+    rows = []
+    for side, (other, speaker, counts) in sides.items():
+        pair, most = other * (speaker.max() + 1) + speaker, max(counts)
+        groups = (np.flatnonzero(pair == code) for code in np.unique(pair))
+        groups = np.array([own[:most] for own in groups if len(own) >= most])
+        for count in counts if len(groups) else ():
+            pooled = groups.reshape(-1, count)
+            means, labels = scores[pooled].mean(1), trials.targets[pooled[:, 0]]
+            found = (fusionkit.compute_metrics(own, labels) for own in means.T)
+            rows.append([side, count, *(f"{metrics.eer:.1%}" for metrics in found)])
+    table("EER with scores pooled", ["over", "how many", *single], rows)
 
 
 def different(tables, network):
@@ -208,7 +217,8 @@ def main():
         for name, loss in losses.items()
     ]
     table("The paper's error by condition", ["classifier", *words], rows)
-    amounts(trials)
+    if options.track != "emotion":
+        amounts(trials)
     rejection(system, dev, trials)
 
 

@@ -161,8 +161,9 @@ class Degradation(Learner):
 class Simulation(NamedTuple):
     """The trials that training makes from dev's, beside shortened ones.
 
-    `conditions` small groups of trials each go through one draw of `shared`, on both sides. A
-    few go through `one_sided`, in the test only. `domains` more are scored in a made-up domain.
+    `conditions` small groups of trials each go through one draw of `shared`, on both sides,
+    and as many from the clearest recordings. A few go through `one_sided`, in the test only.
+    `domains` more are scored in a made-up domain.
     """
 
     shared: Degradation | None

@@ -1,7 +1,7 @@
 """Fits the scorers on the background, and scores dev with ones that never saw its speakers."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -21,7 +21,7 @@ from fusionkit.runtime.fitting import FittingContext
 from fusionkit.training.fusion import FOLDS
 from fusionkit.training.inspection import inspect_corpus
 from fusionkit.training.shortening import shortened
-from fusionkit.training.simulation import in_made_up_conditions, in_made_up_domain
+from fusionkit.training.simulation import clearest, in_made_up_conditions, in_made_up_domain
 
 NO_CLASSIFIER = "The system has no classifier. Add a [classifiers.NAME] table."
 _SPEAKERS_PER_FOLD = 4
@@ -68,7 +68,7 @@ def fit_scorers(engine: Engine, system: System, corpus: Corpus) -> tuple[Scorers
         folds = _Folds(engine, [*map(fitted, rest)], fold_of)
     real = folds.score(corpus.dev)
     return scorers, real.with_simulated(
-        *_simulated(folds, system, corpus.dev, inspection.durations, real.take(slice(0)))
+        *_simulated(folds, system, corpus.dev, inspection.durations, real)
     )
 
 
@@ -113,31 +113,27 @@ class _Folds:
 
 
 def _simulated(
-    folds: _Folds, system: System, dev: Data, durations: Mapping[str, float], none: Trials
-) -> Iterator[Trials]:
-    """Shortened trials, then those in made-up conditions and domains, as the system asks.
-
-    `none` is the empty list that stands for a kind that cannot be made.
-    """
-    plan, store, numbers = system.fuser.simulation, folds.engine.store, folds.numbers(dev)
+    folds: _Folds, system: System, dev: Data, durations: Mapping[str, float], real: Trials
+) -> list[Trials]:
+    """The kinds of simulated trial that the system asks for. One that cannot be made is empty."""
+    plan, store, none = system.fuser.simulation, folds.engine.store, real.take(slice(0))
     if not system.calibration and not plan:
-        return
+        return []
     short = shortened(dev, durations, system.seed)
-    yield folds.score(short) if len(short.pairs) else none
+    kinds = [folds.score(short) if len(short.pairs) else none]
     if not plan:
-        return
-    if not (plan.shared and plan.conditions and all(test.audio for test in dev.tests)):
-        yield none
-    else:
-        bound = attrs.evolve(
-            dev.take(numbers >= 0),
-            models={
-                name: [store.bind(r, labelled=True) for r in own]
-                for name, own in dev.models.items()
-            },
-            tests=[store.bind(test, labelled=True) for test in dev.tests],
-        )
-        yield folds.score(in_made_up_conditions(bound, durations, plan, system.seed))
+        return kinds
+    bound = attrs.evolve(
+        dev.take(folds.numbers(dev) >= 0),
+        models={m: [store.bind(r, labelled=True) for r in own] for m, own in dev.models.items()},
+        tests=[store.bind(test, labelled=True) for test in dev.tests],
+    )
+    can_degrade = plan.shared and plan.conditions and all(test.audio for test in dev.tests)
+    for seed, data in enumerate((bound, clearest(bound, real)), system.seed):
+        if can_degrade and data.labels is not None and data.labels.any():
+            kinds.append(folds.score(in_made_up_conditions(data, durations, plan, seed)))
+        else:
+            kinds.append(none)
     rng, domains = np.random.default_rng([system.seed, 2]), []
     for draw in range(plan.domains):
         turn, fold = divmod(draw, len(folds.scorers))
@@ -147,5 +143,4 @@ def _simulated(
         )
         if made_up and len(made_up[1].pairs):
             domains.append(folds.score_with(*made_up))
-    if domains:
-        yield Trials.joined(domains).in_order()
+    return [*kinds, Trials.joined(domains).in_order() if domains else none]

@@ -10,6 +10,7 @@ from fusionkit.core.errors import blame
 from fusionkit.core.interfaces import Degradation, Extractor, Simulation
 from fusionkit.core.recording import Recording
 from fusionkit.core.state import Array, as_state, state_digest
+from fusionkit.core.trials import Trials
 from fusionkit.formats.data import Data
 from fusionkit.recognition.model import Scorers
 from fusionkit.training.shortening import excerpt
@@ -18,6 +19,7 @@ _SPEAKERS, _TESTS_EACH = 10, 2
 _ENROLMENT_SECONDS, _TEST_SECONDS = (3.0, 20.0), (2.0, 12.0)
 _ONE_SIDED_EVERY = 8
 _DOMAIN_RECORDINGS = 80
+_CLEAREST_SHARE = 0.25
 
 
 def in_made_up_conditions(
@@ -69,6 +71,35 @@ def in_made_up_conditions(
     return Data(
         "dev in made-up conditions", [], enrolled, tests, every_pair, np.concatenate(labels)
     )
+
+
+def clearest(dev: Data, scored: Trials) -> Data:
+    """The trials among each speaker's clearest recordings: those whose targets score highest.
+
+    Strangers in one condition mislead most when the recordings are otherwise good.
+    """
+    from scipy.sparse import coo_array, csgraph
+
+    targets = scored.take(scored.targets & np.isfinite(scored.scores).all(1))
+    ranks, ease = targets.scores.argsort(0).argsort(0).mean(1), []
+    for ids, side in ((dev.models, targets.models), ([t.id for t in dev.tests], targets.tests)):
+        names, inverse = np.unique(side.ids[side.index].astype(str), return_inverse=True)
+        means = dict(zip(names, np.bincount(inverse, ranks) / np.bincount(inverse), strict=True))
+        ease.append(np.array([means.get(id, -1) for id in ids]))
+    # Recordings compete with those that targets join them to: one speaker's, in one corpus.
+    links, count = dev.pairs[dev.labels] + [0, len(dev.models)], sum(map(len, ease))
+    groups = csgraph.connected_components(
+        coo_array((np.ones(len(links)), links.T), (count, count))
+    )[1]
+    rows = np.ones(len(dev.pairs), bool)
+    for values, own, numbers in zip(
+        ease, np.split(groups, [len(dev.models)]), dev.pairs.T, strict=True
+    ):
+        least = {
+            group: np.quantile(values[own == group], 1 - _CLEAREST_SHARE) for group in set(own)
+        }
+        rows &= (values >= [least[group] for group in own])[numbers]
+    return dev.take(rows)
 
 
 def _ranks(ids: list[str]) -> Array:

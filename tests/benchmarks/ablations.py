@@ -20,13 +20,13 @@ DOMAINS = ("accented", "children", "emotion")
 
 
 def variants(fuser):
-    short, conditions, domains = fuser.simulated
+    short, *conditions, domains = fuser.simulated
     familiar = tuple(name for name in fuser.attributes if not name.startswith("familiarity"))
     return {
         "The preset": {},
-        "Real trials only": {"simulated": (0, 0, 0)},
-        "No made-up domains": {"simulated": (short, conditions, 0)},
-        "No made-up conditions": {"simulated": (short, 0, domains)},
+        "Real trials only": {"simulated": (0, 0, 0, 0)},
+        "No made-up domains": {"simulated": (short, *conditions, 0)},
+        "No made-up conditions": {"simulated": (short, 0, 0, domains)},
         "No `familiarity`": {"attributes": familiar},
         "One expert": {"experts": 1},
     }
@@ -48,7 +48,7 @@ def report(system, dev, sets):
     for name, changes in variants(system.fuser).items():
         own = attrs.evolve(system, fuser=attrs.evolve(system.fuser, **changes))
         held_out, fusion = cross_validate(own, dev), Fusion.fit(own, dev, masked=False)
-        kinds = {"dev": 0, "conditions": 2}
+        kinds = {"dev": 0, "conditions": 3}
         rows = {n: np.isfinite(held_out) & (dev.simulated == kind) for n, kind in kinds.items()}
         for part in llrs:
             llr = held_out[rows[part]] if part in rows else fusion.apply(sets[part]).llr

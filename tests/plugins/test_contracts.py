@@ -28,6 +28,7 @@ SETTINGS = {
     "conditions": {
         "augmentation": {"use": "chain", "steps": ["white-noise"], "chances": 0.5, "copies": 40}
     },
+    "traces": {"augmentation": {"use": "chain", "steps": ["voice-shift"], "copies": 24}},
     "unvalidated": {"low": ["q.snr"]},
     "novelty": {"low": ["q.snr"]},
     "ubm": {"components": 64},

@@ -10,12 +10,7 @@ import numpy as np
 import fusionkit
 from fusionkit.evaluation.bootstrap import bootstrap, central
 from fusionkit.evaluation.summary import shown
-from fusionkit.recognition.fusion import Fusion
-from fusionkit.recognition.pipeline import Pipeline
-from fusionkit.recognition.trial_scoring import score_data
 from fusionkit.reports.terminal import formatted
-from fusionkit.training.fusion import cross_validate
-from fusionkit.training.scorers import fit_scorers
 
 
 def arguments(description, **extra):
@@ -36,45 +31,6 @@ def table(title, header, rows):
 def tables_of(preset, overrides=()):
     """A preset with its settings filled in, and no calibration for short speech."""
     return fusionkit.load_system(preset, [*overrides, "calibration.use=none"]).tables()
-
-
-def scored(system, corpus):
-    """Dev's trials, out of fold where a level learns from dev, and eval's."""
-    with fusionkit.Workspace().open() as engine:
-        model, dev = fit_scorers(engine, system, corpus)
-        return dev, score_data(engine, Pipeline.of(model, engine.store), corpus.eval)[0]
-
-
-def back_end(**tables):
-    return fusionkit.load_system({"calibration": "none", **tables})
-
-
-def verdicts_of(system, dev, trials, levels=None, **options):
-    if levels:
-        dev, trials = dev.with_classifiers(levels), trials.with_classifiers(levels)
-    return Fusion.fit(system, dev, masked=False).apply(trials, **options)
-
-
-def parts_table(title, steps, others, dev, trials, first=None):
-    """Each step against the one before it, and each of the others against the last step.
-
-    Both map names to a back end and its levels. `first` holds the LLRs of a system to start from.
-    """
-    runs, on_dev = dict(first or {}), {}
-    for name, (system, levels) in (steps | others).items():
-        runs[name] = verdicts_of(system, dev, trials, levels).llr
-        llr = cross_validate(system, dev.with_classifiers(levels))
-        on_dev[name] = fusionkit.compute_metrics(
-            llr[np.isfinite(llr)], dev.targets[np.isfinite(llr)]
-        ).cllr
-    found, names, rows = Compared.of(runs, trials), [*(first or ()), *steps], []
-    references = dict(zip(names[1:], names, strict=False)) | dict.fromkeys(others, names[-1])
-    for name in runs:
-        change = found.cut(name, references[name], "cllr") if name in references else ""
-        rows.append(
-            [name, on_dev.get(name), found.plain(name, "eer"), found.plain(name, "cllr"), change]
-        )
-    table(title, ["system", "dev's Cllr", "EER", "Cllr", "cut in Cllr"], rows)
 
 
 def condition_by_id(folder):

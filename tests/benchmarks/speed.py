@@ -25,7 +25,6 @@ if __name__ == "__main__":
         __doc__,
         only={"choices": PARTS, "nargs": "+", "default": PARTS},
         baseline={"type": Path, "help": "the public recipe's baseline.py"},
-        network={"type": Path, "help": "the network that it uses"},
         naplib={"help": "a Python with naplib"},
         bob={"help": "a Python with bob.learn.em"},
     )

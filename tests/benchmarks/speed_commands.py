@@ -39,7 +39,7 @@ WORK = {
     "adapt model corpus/eval --out OUT": "f.adapt('model', 'corpus/eval', 'OUT')",
     "embed model corpus/eval --out OUT.npz": "f.embed('model', 'corpus/eval', 'OUT.npz')",
     "cosine v.npz --trials key --out OUT": "f.score_by_cosine('v.npz', 'key', 'OUT')",
-    "diarize general x.wav --out OUT.rttm": "f.diarize('general', ['x.wav'], 'OUT.rttm')",
+    "diarize general x.wav --out OUT.rttm": "f.diarize('general', 'x.wav', 'OUT.rttm')",
     "compare model x.wav y.wav": "f.compare('model', 'x.wav', 'y.wav')",
     "quality model x.wav": "f.measure_quality('model', ['x.wav'])",
     "enroll model OUT x.wav --speakers store": (

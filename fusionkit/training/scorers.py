@@ -123,6 +123,11 @@ def _simulated(
     kinds = [folds.score(short) if len(short.pairs) else none]
     if not plan:
         return kinds
+    # More draws from a few speakers would cost time, and teach little.
+    speakers = len(set(dev.model_speakers))
+    plan = plan._replace(
+        conditions=min(plan.conditions, 4 * speakers), domains=min(plan.domains, speakers)
+    )
     bound = attrs.evolve(
         dev.take(folds.numbers(dev) >= 0),
         models={m: [store.bind(r, labelled=True) for r in own] for m, own in dev.models.items()},

@@ -40,8 +40,10 @@ class Experts(Fuser):
     ridge: float = setting(0.02, "The penalty on squared coefficients, for one speaker", minimum=0)
     shared: Degradation | None = uses("none", "Makes up conditions that both sides share")
     one_sided: Degradation | None = uses("none", "Makes up changes in the test alone, such as mood")
-    conditions: int = setting(160, "How many are made up, and as many on clear speech", minimum=0)
-    domains: int = setting(24, "How many domains an `adaptable` extractor makes up", minimum=0)
+    conditions: int = setting(
+        160, "The most that are made up; as many again on clear speech", minimum=0
+    )
+    domains: int = setting(24, "The most domains that an `adaptable` extractor makes up", minimum=0)
     simulated: tuple[float, ...] = setting(
         (0.05, 0.15, 0.2, 0.25),
         "The weights of shortened trials, conditions, those on clear speech, and domains",

@@ -8,6 +8,7 @@ from fusionkit.runtime.files import atomic_folder
 from fusionkit.runtime.workspace import Workspace
 from fusionkit.workflows.run import Run, run
 
+_NOT_SYNTHETIC = '"the demo knows synthetic voices only. Use the model `general`"'
 # The preset, scaled down to twenty minutes of background.
 OVERRIDES = (
     "extractors.ubm.components=64",
@@ -17,9 +18,12 @@ OVERRIDES = (
     'router.attributes=["channel.deviation0"]',
     "quality.speech.examples=30",
     "quality.speech.augmentation.copies=60",
-    "rejectors.real.use=novelty",
-    'rejectors.real.low=["channel.likelihood"]',
-    'rejectors.real.reason="the demo knows synthetic voices only. Use the model `general`"',
+    # Its own voices stay above this likelihood, and real ones below.
+    "rejectors.real.use=limit",
+    "rejectors.real.attribute=channel.likelihood",
+    "rejectors.real.minimum=-53.3",
+    f"rejectors.real.reason={_NOT_SYNTHETIC}",
+    f"rejectors.no-speech.reason={_NOT_SYNTHETIC}",
 )
 log = logging.getLogger(__name__)
 

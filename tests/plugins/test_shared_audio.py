@@ -48,10 +48,10 @@ def score():
     def both(known, questioned):
         first, second = ([bind(fusionkit.recording_of((x, 8000)))] for x in (known, questioned))
         return [
-            score_with(own, state, [enroll_with(own, state, first)], second, np.zeros((1, 2), int))[
+            score_with(own, its, [enroll_with(own, its, first)], second, np.zeros((1, 2), int))[
                 0, 0
             ]
-            for own in (wrapper, wrapper.inner)
+            for own, its in ((wrapper, state), (wrapper.inner, state["inner"]))
         ]
 
     return both

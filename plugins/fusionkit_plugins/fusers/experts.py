@@ -33,6 +33,9 @@ class Experts(Fuser):
     attributes: tuple[str, ...] = setting(
         ("*",), "Names or patterns; each is read on both sides of the trial", names="attributes"
     )
+    coarse: tuple[str, ...] = setting(
+        (), "Attributes that are left out unless they vary by a fifth", names="attributes"
+    )
     experts: int = setting(4, "How many linear fusions", minimum=1, maximum=32)
     knees: tuple[float, ...] = setting(
         (), "Beyond each of these, in deviations, a score's weight may fall, but never rise"
@@ -59,7 +62,7 @@ class Experts(Fuser):
             "columns": np.array(trials.columns),
             "scaling": score_scaling(trials),
             "caps": np.r_[np.inf, self.knees],
-            "quality": fit_sides(trials, self.attributes),
+            "quality": fit_sides(trials, self.attributes, self.coarse),
         }
         ridge = self.ridge / len(np.unique(trials.speakers()))
         trials, weights = thinned(trials, self._by_kind(trials, weights))

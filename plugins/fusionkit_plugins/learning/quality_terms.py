@@ -23,15 +23,20 @@ def _groups(trials: Trials, paired: Sequence[str], single: Sequence[str]) -> lis
     return [_values(trials, paired, ENROLMENT), _values(trials, paired), _values(trials, single)]
 
 
-def fit_sides(trials: Trials, patterns: Sequence[str]) -> State:
-    """Attributes that both sides have share one scale, so that they can be compared."""
+def fit_sides(trials: Trials, patterns: Sequence[str], coarse: Sequence[str] = ()) -> State:
+    """Attributes that both sides have share one scale, so that they can be compared.
+
+    A `coarse` one is left out if its deviation is under a fifth of its mean.
+    """
     names = trials.named(patterns)
     paired = [name for name in names if ENROLMENT + name in trials.attribute_names]
     if "*" in patterns:
         names += trials.named([ENROLMENT + "*"])
     single = [name for name in names if name.removeprefix(ENROLMENT) not in paired]
     seen = _groups(trials, paired, single)
-    scales = [scaling(np.vstack(seen[:2]))] * 2 + [scaling(seen[2])]
+    both = scaling(np.vstack(seen[:2]))
+    idle = np.isin(paired, list(coarse)) & (both["gain"] * np.abs(both["mean"]) > 5)
+    scales = [{**both, "gain": both["gain"] * ~idle}] * 2 + [scaling(seen[2])]
     state = {"paired": np.array(paired, str), "single": np.array(single, str)}
     parts = {}
     for part, values, scale in zip(_GROUPS, seen, scales, strict=True):

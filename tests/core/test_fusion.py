@@ -148,6 +148,15 @@ def test_a_recording_unlike_dev_gets_no_llr_whichever_rejector_comes_first():
     assert not verdicts.llr[odd].any()
 
 
+def test_a_condition_that_only_simulated_trials_had_withholds_the_decision_and_keeps_the_llr():
+    noisy, trials = example_trials(2), example_trials(1)
+    noisy.tests.quality["q.snr"][:] = trials.tests.quality["q.snr"][3] = -60
+    tables = {"rejectors": {"new": {"use": "unvalidated", "low": ["q.snr"]}}}
+    results = fused(tables, example_trials(0).with_simulated(noisy), trials)
+    odd = trials.tests.index == 3
+    assert ((results.decisions == "atypical") == odd).all() and results.llr[odd].all()
+
+
 def test_folds_share_no_speaker():
     trials = example_trials(0)
     enrolled, tested = trials.speakers()

@@ -63,10 +63,10 @@ def test_a_shared_prompt_does_not_make_strangers_alike(score):
     wrapped, plain = score(known, np.r_[prompt, voice(22)])
     expected = score(known, voice(22))[1]
     assert abs(wrapped - expected) < 0.2 * (plain - expected)
-    assert np.isnan(score(known, prompt)[0])
+    assert np.isnan(score(known, np.r_[prompt, voice(22)[:16000]])[0])
 
 
-def test_other_trials_and_whole_copies_score_as_without_the_wrapper(score):
-    for questioned in (voice(21, 1), voice(22), voice(21) / 2):
+def test_other_trials_and_copies_score_as_without_the_wrapper(score):
+    for questioned in (voice(21, 1), voice(22), voice(21) / 2, voice(21)[8000:32000]):
         wrapped, plain = score(voice(21), questioned)
         assert wrapped == plain

@@ -35,7 +35,7 @@ class Unshared(Classifier):
     """Leaves out of the test any audio that the enrolment holds too: a prompt, a jingle, a beep.
 
     To save time, it looks only where the score is above most strangers'. A test that is simply a
-    copy of an enrolled recording is scored whole.
+    copy or an excerpt of an enrolled recording is scored whole.
     """
 
     name = "unshared"
@@ -87,9 +87,17 @@ class Unshared(Classifier):
                     rest = probe.masked(kept(own)).cropped(0, own.sum() / FRAME_RATE)
                     alone = [model["inner"]], [rest], np.zeros((1, 2), int)
                     scores[row] = score_with(self.inner, state["inner"], *alone)[0]
-                elif (np.abs(np.log(model["lengths"] / len(own))) > -np.log(_WHOLE)).all():
+                elif not _is_copy(model, found):
                     scores[row] = np.nan
         return scores
+
+
+def _is_copy(model: State, probe: State) -> bool:
+    """Whether the probe is as long as an enrolled recording, or has no sound of its own."""
+    matched = np.asarray(_matched_frames(model, probe)) // _BLOCK_FRAMES
+    own_blocks = np.setdiff1d(probe["frames"] // _BLOCK_FRAMES, matched)
+    differences = np.abs(np.log(model["lengths"] / probe["length"]))
+    return len(own_blocks) <= 1 or bool((differences <= -np.log(_WHOLE)).any())
 
 
 def _unshared_frames(model: State, probe: State) -> Array | None:

@@ -72,7 +72,8 @@ def test_gmm_ubm(track):
 
 def test_classic(classic):
     metrics = classic.evaluation.figures["fused"].metrics
-    assert metrics.eer < 0.2 and metrics.cllr < 0.66
+    # Two seeds give an EER of 0.16, and a Cllr of 0.52 and 0.54.
+    assert metrics.eer < 0.18 and metrics.cllr < 0.6
 
 
 @pytest.fixture(params=["classic", "robust"])

@@ -40,6 +40,12 @@ class Scorers:
         parts = ((path, part) for path, part in self.system.walk() if path in self.states)
         return {part: self.states[path] for path, part in parts if isinstance(part, Extractor)}
 
+    def with_extractors(self, states: Mapping[Extractor, State]) -> "Scorers":
+        """A copy with new states for these extractors, at every path that leads to one."""
+        walked = self.system.walk()
+        new = {p: states[c] for p, c in walked if isinstance(c, Extractor) and c in states}
+        return Scorers(self.system, {**self.states, **new})
+
 
 @attrs.frozen
 class Origin:

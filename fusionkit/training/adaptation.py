@@ -16,11 +16,10 @@ from fusionkit.core.trials import Side, Trials, has_both, speaker_folds
 from fusionkit.formats.data import Data
 from fusionkit.recognition.fusion import Fusion, stage_input
 from fusionkit.recognition.model import Model, Scorers
-from fusionkit.recognition.pipeline import Pipeline
 from fusionkit.recognition.routing import fit_with
-from fusionkit.recognition.trial_scoring import score_data
 from fusionkit.runtime.engine import Engine
 from fusionkit.runtime.fitting import FittingContext
+from fusionkit.training.scorers import scored
 
 _GROUPS = 5
 # In the bounds, the first validation weighs as much as this many new speakers.
@@ -45,19 +44,11 @@ def adapted_scorers(engine: Engine, scorers: Scorers, recordings: Sequence[Recor
         if type(extractor).adapt is not Learner.adapt:
             extractors[extractor] = adapted(extractor, state)
             store = store.with_states(scorers.extractors | extractors)
-    states = {
-        p: extractors[c] for p, c in system.walk() if isinstance(c, Extractor) and c in extractors
-    }
+    states = dict(scorers.with_extractors(extractors).states)
     for path, section in system.scorers.items():
         if not isinstance(section, Extractor):
             states[path] = adapted(section, scorers.states[path])
-    return Scorers(system, {**scorers.states, **states})
-
-
-def scored(engine: Engine, scorers: Scorers, data: Data) -> tuple[Trials, Array]:
-    """`score_data` with these scorers."""
-    store = engine.store.with_states(scorers.extractors)
-    return score_data(engine, Pipeline.of(scorers, store), data)
+    return Scorers(system, states)
 
 
 def held_out_trials(

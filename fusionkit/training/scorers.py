@@ -81,6 +81,12 @@ def origin_of(engine: Engine, corpus: Corpus) -> Origin:
     return Origin(tuple(sorted(seen - {""})))
 
 
+def scored(engine: Engine, scorers: Scorers, data: Data) -> tuple[Trials, Array]:
+    """`score_data` with these scorers."""
+    store = engine.store.with_states(scorers.extractors)
+    return score_data(engine, Pipeline.of(scorers, store), data)
+
+
 @attrs.frozen
 class _Folds:
     """For each fold of dev's speakers, the scorers that never saw them."""
@@ -104,12 +110,8 @@ class _Folds:
         numbers = self.numbers(data)
         if not (present := np.unique(numbers[numbers >= 0]).tolist()):
             raise FusionkitError(f"{data.name} has too few trials to hold speakers out.")
-        parts = [self.score_with(self.scorers[k], data.take(numbers == k)) for k in present]
+        parts = [scored(self.engine, self.scorers[k], data.take(numbers == k))[0] for k in present]
         return Trials.joined(parts).in_order()
-
-    def score_with(self, scorers: Scorers, data: Data) -> Trials:
-        store = self.engine.store.with_states(scorers.extractors)
-        return score_data(self.engine, Pipeline.of(scorers, store), data)[0]
 
 
 def _simulated(
@@ -147,5 +149,5 @@ def _simulated(
             folds.scorers[fold], data.take(folds.numbers(data) == fold), rng
         )
         if made_up and len(made_up[1].pairs):
-            domains.append(folds.score_with(*made_up))
+            domains.append(scored(folds.engine, *made_up)[0])
     return [*kinds, Trials.joined(domains).in_order() if domains else none]

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from fusionkit.core.errors import blame
-from fusionkit.core.interfaces import Degradation, Extractor, Simulation
+from fusionkit.core.interfaces import Degradation, Simulation
 from fusionkit.core.recording import Recording
 from fusionkit.core.state import Array, as_state, state_digest
 from fusionkit.core.trials import Trials
@@ -128,9 +128,6 @@ def in_made_up_domain(
             changed[part] = new
     if not changed:
         return None
-    paths = {
-        p: changed[c] for p, c in scorers.system.walk() if isinstance(c, Extractor) and c in changed
-    }
     sizes = np.array([len(own) for own in dev.models.values()]), np.ones(len(dev.tests))
     rows = np.ones(len(dev.pairs), bool)
     for side, ids, size in zip(
@@ -139,6 +136,4 @@ def in_made_up_domain(
         used = np.unique(side)
         order = rng.permutation(used[np.argsort(_ranks(ids)[used])])
         rows &= np.isin(side, order[np.cumsum(size[order]) - size[order] < _DOMAIN_RECORDINGS])
-    return Scorers(scorers.system, {**scorers.states, **paths}), attrs.evolve(
-        dev.take(rows), name=""
-    )
+    return scorers.with_extractors(changed), attrs.evolve(dev.take(rows), name="")

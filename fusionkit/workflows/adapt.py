@@ -26,6 +26,7 @@ from fusionkit.recognition.trial_scoring import score_data
 from fusionkit.runtime.engine import Engine
 from fusionkit.runtime.workspace import Workspace
 from fusionkit.training import adaptation
+from fusionkit.training.scorers import scored
 from fusionkit.training.validation import validation_of
 from fusionkit.workflows.inputs import reading_for
 
@@ -161,7 +162,7 @@ def _with_labels(
             "With fewer, use --unlabelled."
         )
     scorers, moved = choices
-    trials, same_audio = adaptation.scored(engine, scorers, data)
+    trials, same_audio = scored(engine, scorers, data)
     trials, data = trials.take(~same_audio), data.take(~same_audio)
     correction = first.system.adaptation or load_system({"adaptation": "correction"}).adaptation
     system = attrs.evolve(first.system, adaptation=correction)

@@ -11,9 +11,8 @@ from common import Compared, arguments, table
 
 import fusionkit
 from fusionkit.recognition.fusion import Fusion
-from fusionkit.training.adaptation import scored
 from fusionkit.training.fusion import cross_validate
-from fusionkit.training.scorers import fit_scorers
+from fusionkit.training.scorers import fit_scorers, scored
 from support import SHARED
 
 DOMAINS = ("accented", "children", "emotion")

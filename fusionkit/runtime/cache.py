@@ -14,9 +14,10 @@ import attrs
 from fusionkit.core.errors import FusionkitError
 from fusionkit.core.state import State
 from fusionkit.runtime.files import atomic_file
-from fusionkit.runtime.state_files import read_state, write_state
+from fusionkit.runtime.packing import packed_parts, unpack
 
-_ENTRY = re.compile(r"[0-9a-f]{40}\.npz|\.[0-9a-f]{32}\.partial")
+# Release 0.1 wrote .npz files, which count towards the limit until they are trimmed.
+_ENTRY = re.compile(r"[0-9a-f]{40}\.(state|npz)|\.[0-9a-f]{32}\.partial")
 _ABANDONED_SECONDS = 3 * 24 * 3600
 
 
@@ -48,18 +49,18 @@ class Cache:
 
     def path(self, key: str) -> Path:
         """The file in which this key's value is kept."""
-        return self.folder / key[:2] / f"{key}.npz"
+        return self.folder / key[:2] / f"{key}.state"
 
     def fetch(self, key: str, compute: Callable[[], State]) -> State:
         """The stored value, or `compute()` where it is missing or damaged."""
         path = self.path(key)
         with contextlib.suppress(OSError, ValueError):
-            state = read_state(path)
+            state = unpack(path.read_bytes())
             os.utime(path)
             return state
         state = compute()
         with atomic_file(path, durable=False) as file:
-            write_state(file, state)
+            file.writelines(packed_parts(state))
         return state
 
     def _entries(self, shards: str = "[0-9a-f][0-9a-f]") -> Iterator[tuple[float, int, Path]]:

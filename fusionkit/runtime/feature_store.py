@@ -19,7 +19,7 @@ from fusionkit.runtime.cache import Cache
 from fusionkit.runtime.files import atomic_file
 from fusionkit.runtime.keys import Installation, recipe
 from fusionkit.runtime.memory import Memory
-from fusionkit.runtime.state_files import read_state, write_state
+from fusionkit.runtime.packing import packed_parts, unpack
 
 
 @attrs.frozen(eq=False)
@@ -38,9 +38,9 @@ class SharedState:
         return self.memory.fetch("shared", self.digest, self._read)
 
     def _read(self) -> State:
-        path = Path(f"{self.folder}/{self.digest}.npz")
+        path = Path(f"{self.folder}/{self.digest}.state")
         try:
-            return read_state(path)
+            return unpack(path.read_bytes())
         except (OSError, ValueError) as error:
             raise FusionkitError(
                 f"A worker cannot read {path}. All workers need the cache folder, at the same path."
@@ -76,9 +76,9 @@ class FeatureStore:
         name = state_digest(state := as_state(state))
         if self.folder is None or not state:
             return SharedState(name, state)
-        if not (path := self.folder / f"{name}.npz").exists():
+        if not (path := self.folder / f"{name}.state").exists():
             with atomic_file(path, durable=False) as file:
-                write_state(file, state)
+                file.writelines(packed_parts(state))
         return SharedState(name, state, str(self.folder), self.memory)
 
     def add(self, component: Component, state: State) -> None:

@@ -78,7 +78,7 @@ def test_scores_equal_a_local_run_although_a_worker_is_killed(
             client.scheduler.address,
         )
     )
-    while len(list(cache.glob("??/*.npz"))) < 400 and run.poll() is None:
+    while len(list(cache.glob("??/*.state"))) < 400 and run.poll() is None:
         time.sleep(0.02)
     assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
     assert run.poll() is None

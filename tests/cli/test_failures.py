@@ -21,7 +21,7 @@ def snapshot(folder):
 
 
 def entries(cache):
-    return {path: path.stat().st_ino for path in cache.glob("??/*.npz")}
+    return {path: path.stat().st_ino for path in cache.glob("??/*.state")}
 
 
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT])

@@ -9,6 +9,7 @@ from hypothesis.extra.numpy import arrays, scalar_dtypes
 from fusionkit.core.state import as_state, state_digest
 from fusionkit.runtime.cache import Cache
 from fusionkit.runtime.memory import Memory
+from fusionkit.runtime.packing import pack, unpack
 from fusionkit.runtime.state_files import read_state, write_state
 from support import write
 
@@ -28,6 +29,20 @@ def test_any_state_comes_back_from_a_file_unchanged(state, tmp_path_factory):
     assert state_digest(read_state(path)) == state_digest(state)
 
 
+@given(state=states)
+def test_any_state_comes_back_from_the_cache_unchanged(state, tmp_path_factory):
+    state, cache = as_state({"root": state, "again": state}), Cache(tmp_path_factory.mktemp("c"))
+    cache.fetch(KEY, lambda: state)
+    assert state_digest(cache.fetch(KEY, pytest.fail)) == state_digest(state)
+
+
+def test_equal_arrays_are_packed_once_and_similar_ones_are_not():
+    values = np.arange(1000)
+    state = {"a": values, "b": {"c": values.copy()}, "d": np.r_[values[:-1], 0]}
+    assert 2 * values.nbytes < len(packed := pack(state)) < 2.1 * values.nbytes
+    assert state_digest(unpack(packed)) == state_digest(state)
+
+
 def test_pickle_is_neither_written_nor_read(tmp_path):
     with pytest.raises(TypeError, match="Python objects"):
         as_state({"a": object()})
@@ -36,7 +51,7 @@ def test_pickle_is_neither_written_nor_read(tmp_path):
         read_state(tmp_path / "p.npz")
 
 
-@pytest.mark.parametrize("place", [0, 200, 3000, -30, None])
+@pytest.mark.parametrize("place", [0, 5, 20, 3000, -30, None])
 def test_a_damaged_entry_is_recomputed(tmp_path, place):
     cache, value = Cache(tmp_path, 1), {"a": np.arange(1000.0)}
     cache.fetch(KEY, lambda: value)
@@ -55,7 +70,8 @@ def test_trimming_removes_the_longest_unused_and_nothing_foreign(tmp_path):
     foreign = [write(tmp_path / "ab" / "notes.npz", "mine"), write(tmp_path / "thesis.txt", "mine")]
     for age in range(3):
         Cache(tmp_path, 1).fetch(key := f"ab{age:038}", lambda: {"a": np.zeros(10_000)})
-        os.utime(tmp_path / "ab" / f"{key}.npz", (1000 - age, 1000 - age))
+        os.utime(tmp_path / "ab" / f"{key}.state", (1000 - age, 1000 - age))
+    os.utime(write(tmp_path / "ab" / f"{KEY}.npz", "an entry of the first release"), (1, 1))
     Cache(tmp_path, 100e-6).trim()
     assert [path.stem[-1] for _, _, path in Cache(tmp_path, 1)._entries()] == ["0"]
     Cache(tmp_path, 0).trim()

@@ -25,10 +25,10 @@ from fusionkit import Decision, FusionkitError, Identification, Recognizer, Reco
 from fusionkit.core.state import as_state, state_digest
 from fusionkit.recognition.gallery import database, search
 from fusionkit.recognition.gallery.folder import SpeakersFolder
-from fusionkit.recognition.gallery.packing import pack, unpack
 from fusionkit.recognition.gallery.shortlist import VectorIndex, has_one_embedding, search_vector
 from fusionkit.recognition.identification import Candidate
 from fusionkit.recognition.pipeline import Pipeline
+from fusionkit.runtime.packing import pack, unpack
 from fusionkit.runtime.state_files import write_state
 from support import harmonic, write
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from fusionkit.core.errors import FusionkitError, suggest
 from fusionkit.core.state import Array, State, as_state, state_digest
-from fusionkit.recognition.gallery.packing import pack, unpack
 from fusionkit.recognition.pipeline import Enrolment
 from fusionkit.runtime.feature_store import SharedState
+from fusionkit.runtime.packing import pack, unpack
 
 # `secure_delete` zeroes a deleted row, but not the copies that it left when its tree was
 # rebalanced. A page of padding pushes what follows it into overflow pages, which never move.

@@ -14,8 +14,8 @@ import attrs
 from fusionkit.core.errors import FusionkitError
 from fusionkit.recognition.gallery import format_1
 from fusionkit.recognition.gallery.database import Database
-from fusionkit.recognition.gallery.packing import DamagedStateError
 from fusionkit.runtime.files import write_text
+from fusionkit.runtime.packing import DamagedStateError
 
 FORMAT = "fusionkit speakers"
 FORMAT_VERSION = 2

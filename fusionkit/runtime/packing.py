@@ -1,6 +1,7 @@
-"""A state as bytes that unpack far faster than an .npz file, since a search reads hundreds.
+"""A state as bytes, for the cache and galleries, where .npz files would take ten times as long.
 
-The layout is a CRC-32, the length of a JSON index, that index, and the arrays.
+The layout is a CRC-32, the length of a JSON index, that index, and the arrays. Equal arrays are
+stored once.
 """
 
 import json
@@ -11,30 +12,40 @@ from typing import Any
 
 import numpy as np
 
-from fusionkit.core.state import State, as_state, leaves
+from fusionkit.core.state import Array, State, as_state, leaves
 
 _NUMBER = struct.Struct("<I")
 _ALIGNMENT = 8
 
 
 def pack(state: State) -> bytes:
-    entries, parts, offset = [], list[bytes | memoryview](), 0
+    return b"".join(packed_parts(state))
+
+
+def packed_parts(state: State) -> list[bytes | memoryview]:
+    """The pieces of `pack`, which copy no array."""
+    entries, parts, end = [], list[bytes | memoryview](), 0
+    stored = dict[tuple[int, bytes], tuple[Array, int]]()
     for path, array in leaves(as_state(state)):
-        entries.append((path.split("/"), array.dtype.str, array.shape, offset))
-        parts += [array.reshape(-1).view(np.uint8).data, bytes(-array.nbytes % _ALIGNMENT)]
-        offset += array.nbytes + len(parts[-1])
+        values = array.reshape(-1).view(np.uint8)
+        like = len(values), values[:64].tobytes()
+        if like not in stored or not np.array_equal(stored[like][0], values):
+            stored[like] = values, end
+            parts += [values.data, bytes(-len(values) % _ALIGNMENT)]
+            end += len(values) + len(parts[-1])
+        entries.append((path.split("/"), array.dtype.str, array.shape, stored[like][1]))
     index = json.dumps(entries).encode()
     index += b" " * (-len(index) % _ALIGNMENT)
     parts[:0] = [_NUMBER.pack(len(index)), index]
     checksum = 0
     for part in parts:
         checksum = zlib.crc32(part, checksum)
-    return b"".join([_NUMBER.pack(checksum), *parts])
+    return [_NUMBER.pack(checksum), *parts]
 
 
 def unpack(packed: bytes) -> State:
     """Its arrays are read-only views of the bytes. Raises DamagedStateError."""
-    if packed[:4] != _NUMBER.pack(zlib.crc32(memoryview(packed)[4:])):
+    if len(packed) < 8 or packed[:4] != _NUMBER.pack(zlib.crc32(memoryview(packed)[4:])):
         raise DamagedStateError("a stored array does not match its checksum")
     start = 8 + _NUMBER.unpack_from(packed, 4)[0]
     state: dict[str, Any] = {}

@@ -61,7 +61,7 @@ class _StandardError(logging.Handler):
 
 def main() -> None:
     # Collecting garbage during imports, and again at exit, took a sixth of a short command.
-    gc.set_threshold(10_000)
+    gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     log = logging.getLogger("fusionkit")
     log.handlers, log.propagate = [_StandardError()], False

@@ -7,7 +7,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterable
 from functools import cache
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
 
@@ -69,30 +69,27 @@ def import_file(path: Path) -> ModuleType:
 
 
 class Registry:
-    """Every installed plugin, and those in `files`. A broken one is reported and left out."""
+    """Every installed plugin, and those in `files`. A broken one is reported and left out.
+
+    Importing all built-in components would slow every command, so each waits until it is needed.
+    """
 
     def __init__(self, files: Iterable[str | Path] = ()) -> None:
-        self.components: dict[tuple[str, str], type[Component]] = {}
         self.presets: dict[str, Path] = {}
         self.models: dict[str, Path] = {}
         self.origins: dict[type[Component] | Path, str] = {}
-        self.failures: dict[str, str] = {}
+        self._components: dict[tuple[str, str], type[Component]] = {}
         self._manager = pluggy.PluginManager(GROUP)
         self._manager.add_hookspecs(_Hooks)
         # Each look at a distribution's name parses its whole metadata, README included.
-        named = cache(lambda distribution: "{Name} {Version}".format_map(distribution.metadata))
+        self._named = cache(lambda package: "{Name} {Version}".format_map(package.metadata))
+        points = sorted(entry_points(group=GROUP), key=lambda point: point.name)
+        self._waiting = {p.name: p for p in points if p.module.startswith("fusionkit_plugins.")}
+        others = [point for point in points if not point.module.startswith("fusionkit_plugins.")]
         # Built-ins first, so that a clash of names never displaces one.
-        for point in sorted(
-            entry_points(group=GROUP),
-            key=lambda point: (not point.module.startswith("fusionkit_plugins."), point.name),
-        ):
-            origin = named(point.dist) if point.dist else point.module
-            try:
-                self.add(point.load(), origin)
-            except (Exception, SystemExit) as error:
-                self.failures[f"{point.name} ({origin})"] = f"{type(error).__name__}: {error}"
-        for name, failure in self.failures.items():
-            log.warning("The plugin %s did not load: %s", name, failure)
+        self._load_built_in(self._waiting if others else ("models", "presets"))
+        for point in others:
+            self._load(point)
         for file in files:
             try:
                 self.add(import_file(Path(file)), str(file))
@@ -100,12 +97,40 @@ class Registry:
                 message = f"The plugin {file} did not load: {type(error).__name__}: {error}"
                 raise FusionkitError(message) from error
 
+    @property
+    def components(self) -> dict[tuple[str, str], type[Component]]:
+        """Every component, by its kind and name."""
+        self._load_built_in(self._waiting)
+        return self._components
+
+    def find(self, kind: str, name: str) -> type[Component] | None:
+        """The component of this kind and name, if there is one."""
+        self._load_built_in([name])
+        return self._components.get((kind, name)) or self.components.get((kind, name))
+
     def of_kind(self, kind: str) -> dict[str, type[Component]]:
         """The components of one kind, such as `classifier`, by name."""
         return {name: cls for (its, name), cls in self.components.items() if its == kind}
 
     def add(self, plugin: object, origin: str) -> None:
         """Takes in a module, or any object, that has the hooks."""
+        self._load_built_in(self._waiting)
+        self._register(plugin, origin)
+
+    def _load_built_in(self, names: Iterable[str]) -> None:
+        for name in [*names]:
+            if point := self._waiting.pop(name, None):
+                self._load(point)
+
+    def _load(self, point: EntryPoint) -> None:
+        origin = self._named(point.dist) if point.dist else point.module
+        try:
+            self._register(point.load(), origin)
+        except (Exception, SystemExit) as error:
+            failure = f"{type(error).__name__}: {error}"
+            log.warning("The plugin %s (%s) did not load: %s", point.name, origin, failure)
+
+    def _register(self, plugin: object, origin: str) -> None:
         self._manager.register(plugin)
         try:
             hook = self._manager.hook
@@ -124,7 +149,7 @@ class Registry:
         ):
             if taken := known.keys() & {path.stem for path in paths}:
                 raise ValueError(f"there is already a {kind} '{min(taken)}'")
-        self.components |= {(cls.kind, cls.name): cls for cls in components}
+        self._components |= {(cls.kind, cls.name): cls for cls in components}
         self.presets |= {path.stem: path for path in presets}
         self.models |= {path.stem: path for path in models}
         self.origins |= dict.fromkeys([*components, *presets, *models], origin)
@@ -136,6 +161,6 @@ class Registry:
             raise TypeError(f'{cls.__name__} needs a line such as `name = "my-classifier"`')
         if inspect.isabstract(cls):
             raise TypeError(f"{cls.__name__} lacks {', '.join(sorted(cls.__abstractmethods__))}")
-        if (other := self.components.get((cls.kind, cls.name), cls)) is not cls:
+        if (other := self._components.get((cls.kind, cls.name), cls)) is not cls:
             raise ValueError(f"{self.origins[other]} already has the {cls.kind} '{cls.name}'")
         attrs.resolve_types(cls)

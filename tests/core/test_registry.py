@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from importlib.metadata import entry_points
+
 import pytest
 
 from fusionkit import FusionkitError, Registry
@@ -23,6 +27,19 @@ def test_a_broken_plugin_is_reported_and_the_rest_load(tmp_path, monkeypatch, ca
     assert "aaa (broken 1.0) did not load: RuntimeError: no licence" in caplog.text
     assert "already has the extractor 'mfcc'" in caplog.text
     assert registry.components["extractor", "mfcc"].__name__ == "Mfcc"
+
+
+def test_a_system_imports_only_the_components_that_it_uses():
+    code = "import fusionkit, sys; fusionkit.load_system('gmm-ubm'); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "fusionkit_plugins.classifiers.gmm" in modules
+    assert "fusionkit_plugins.classifiers.plda" not in modules
+
+
+def test_each_built_in_component_has_an_entry_point_of_its_name():
+    modules = {point.name: point.module for point in entry_points(group="fusionkit")}
+    for (_, name), cls in Registry().components.items():
+        assert modules[name] == cls.__module__
 
 
 @pytest.mark.parametrize(

@@ -61,23 +61,23 @@ class Builder:
     def _component(self, kind: str, spec: Any, place: Place) -> Component:
         section = NAMED_SECTIONS.get(kind, "")
         named = self.document.get(section, {})
-        classes = self.registry.of_kind(kind)
         if isinstance(spec, str):
             if spec in named and place != (section, spec):
                 return self._named(kind, (section, spec), place)
-            if spec not in classes:
-                hint = suggest(spec, {*named, *classes})
+            if not self.registry.find(kind, spec):
+                hint = suggest(spec, {*named, *self.registry.of_kind(kind)})
                 raise self._fail(place, f"unknown {kind} '{spec}'. {hint}")
             spec = {"use": spec}
         if not isinstance(spec, Mapping) or not isinstance(spec.get("use"), str):
             raise self._fail(place, f'expected a table that names the {kind}, with use = "...".')
-        if (use := spec["use"]) not in classes:
+        if not (cls := self.registry.find(kind, use := spec["use"])):
+            classes = self.registry.of_kind(kind)
             others = [its for its, name in self.registry.components if name == use]
             hint = f"It is a {others[0]} plugin." if others else suggest(use, classes)
             message = f"unknown {kind} '{use}'. {hint} Your own may need installing, or --plugin."
             raise self._fail((*place, "use"), message)
         table = {key: value for key, value in spec.items() if key != "use"}
-        component: Component = self._instance(classes[use], table, place)
+        component: Component = self._instance(cls, table, place)
         return component
 
     def _named(self, kind: str, target: Place, place: Place) -> Component:

@@ -53,6 +53,17 @@ def test_nor_are_strangers_behind_one_vocoder(general):
     assert strangers.misled(general.score(data)) <= 0.01
 
 
+def test_a_speaker_far_below_the_other_is_neither_cleared_nor_matched(general):
+    clips = {}
+    for recording in fusionkit.read_data(SHARED / "domains" / "accented" / "adapt").recordings:
+        clips.setdefault(recording.speaker, []).append(recording.samples(16000))
+    people, llrs = [*clips.values()][:12], []
+    for loud, quiet in zip(people[::2], people[1::2], strict=True):
+        call = np.concatenate([loud[0], quiet[1] / 8, loud[1], quiet[2] / 8, loud[2]])
+        llrs.append(general.compare((quiet[0], 16000), (call, 16000)).llr)
+    assert np.abs(llrs).max() < np.log(10)
+
+
 def test_two_boys_from_the_command_line(cli):
     first, again, other = (
         CHILDREN / "eval/audio" / f"{n}.opus" for n in ("0005-000", "0005-001", "0054-015")

@@ -62,8 +62,9 @@ class Comparison:
     def of(cls, results: TrialResults, notes: Sequence[str] = ()) -> "Comparison":
         """The answer to the first trial of these results."""
         trials, llr = results.trials, float(results.llr[0])
-        tests, own_llr, voices = trials.tests, llr, list[VoiceEvidence]()
         best, found = results.best_voice(0), results.voices
+        lift = float(found.lift[0]) if found else 0.0
+        tests, own_llr, voices = trials.tests, llr - lift, list[VoiceEvidence]()
         if best and found and (each := found.answers):
             voices = [
                 VoiceEvidence(v.number, float(each.llr[row]), each.reasons[row], v.seconds, v.turns)
@@ -80,7 +81,9 @@ class Comparison:
                 shares[classifier] = shares.get(classifier, 0.0) + share
             shares["offset and calibration"] = own_llr - sum(shares.values())
             if voices:
-                shares[f"mean of {len(voices)} voices"] = llr - own_llr
+                shares[f"mean of {len(voices)} voices"] = llr - lift - own_llr
+            if lift:
+                shares["fainter speech"] = lift
 
         def attributes(side: Side) -> dict[str, float | None]:
             return {name: finite(values[side.index[0]]) for name, values in side.quality.items()}

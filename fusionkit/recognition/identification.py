@@ -10,6 +10,7 @@ import numpy as np
 from fusionkit.core.errors import examples
 from fusionkit.core.systems.system import Decision
 from fusionkit.recognition.results import TrialResults
+from fusionkit.recognition.voice_pooling import FAINT_MATCH
 
 Outcome = Literal["identified", "none", "undecided"]
 # Evidence closer than this, in natural-log units, does not tell two answers apart.
@@ -115,6 +116,8 @@ def _outcome(
     best, needed = ranked[0], threshold + math.log(enrolled)
     if best.decision in ("unusable", "atypical"):
         return "undecided", best.reason
+    if best.reason == FAINT_MATCH:
+        return "undecided", f"{FAINT_MATCH} {best.name}"
     if best.llr >= needed and not best.reason:
         close = best.unbounded_llr - _MARGIN
         rivals = [c.name for c in ranked if c.llr >= needed and c.unbounded_llr > close]

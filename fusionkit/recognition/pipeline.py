@@ -14,9 +14,10 @@ from fusionkit.core.state import Array, State, digest, state_digest
 from fusionkit.core.trials import AUDIO_ATTRIBUTES
 from fusionkit.core.waveform import FRAME_RATE, active_frames, frame_powers
 from fusionkit.recognition.model import Scorers
-from fusionkit.recognition.voices import Voice, find_voices, voices_from, voices_state
+from fusionkit.recognition.voices import Voice, faint_voice, find_voices, voices_from, voices_state
 from fusionkit.runtime.feature_store import FeatureStore, SharedState, batches
 
+PARTS = ("voices", "faint")
 _MODELS_PER_CALL = 1024
 
 
@@ -116,16 +117,25 @@ class Pipeline:
 
     def several_voices(self, recording: Recording) -> list[Voice]:
         """Its voices, or none if it is to be scored whole."""
+        return self.parts(recording)["voices"]
+
+    def parts(self, recording: Recording) -> dict[str, list[Voice]]:
+        """What is scored by itself: its `voices` if there are several, and any `faint` speech."""
+
         if not (diariser := self.diariser):
-            return []
+            return {kind: [] for kind in PARTS}
 
         def find() -> State:
             if self.measure(recording).problem:
                 return {}
-            return voices_state(find_voices(diariser, self.store.bind(recording), least=2))
+            bound = self.store.bind(recording)
+            return {
+                "voices": voices_state(find_voices(diariser, bound, least=2)),
+                "faint": voices_state(faint_voice(diariser, bound)),
+            }
 
-        key = "voices", self.store.key(diariser), recording.key
-        return voices_from(self.store.cached(key, find))
+        found = self.store.cached(("parts", self.store.key(diariser), recording.key), find)
+        return {kind: voices_from(found.get(kind, {})) for kind in PARTS}
 
     @property
     def unknown_quality(self) -> Array:

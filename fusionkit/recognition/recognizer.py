@@ -20,7 +20,7 @@ from fusionkit.recognition.pipeline import Enrolment, Measurement, Pipeline
 from fusionkit.recognition.results import TrialResults
 from fusionkit.recognition.trial_scoring import score_speakers, score_trials
 from fusionkit.recognition.validation import llr_interval
-from fusionkit.recognition.voice_pooling import answer
+from fusionkit.recognition.voice_pooling import FAINT_MATCH, answer
 from fusionkit.recognition.voices import Voice, faint_turns, find_voices, turns_text
 from fusionkit.runtime.engine import Engine
 from fusionkit.runtime.feature_store import FeatureStore
@@ -93,10 +93,12 @@ class Recognizer:
         notes = [f"The known speaker's audio: {note}." for note in speaker.notes]
         notes += [f"The questioned audio: {note}." for note in measured.notes]
         diariser, bound = self.pipeline.diariser, self.pipeline.store.bind(probe)
-        if diariser and results.llr[0] < 0 and (turns := faint_turns(diariser, bound)):
+        against = results.llr[0] < 0 or results.reasons[0] == FAINT_MATCH
+        if diariser and against and (turns := faint_turns(diariser, bound)):
             notes.append(
                 f"Much fainter speech at {turns_text(turns)} was taken for echo or background, "
-                "and not compared. To compare it, put `spans=` and its times after the path."
+                "which cannot support a match. To compare it alone, put `spans=` and its times "
+                "after the path."
             )
         if measured.checksum in speaker.checksums:
             notes.append("Both sides hold the same audio, so this says nothing about two voices.")
@@ -116,10 +118,17 @@ class Recognizer:
 
     @one_thread
     def against(
-        self, speakers: Mapping[str, Enrolment], probe: Recording, decision: Decision | None = None
+        self,
+        speakers: Mapping[str, Enrolment],
+        probe: Recording,
+        decision: Decision | None = None,
+        *,
+        faint: bool = True,
     ) -> TrialResults:
-        """One recording's trial with each of these speakers, in their order."""
+        """One recording's trial with each of these speakers, in their order. Without `faint`,
+        speech that is taken for echo or background counts for nothing."""
         scored = score_speakers(Engine(self.pipeline.store), self.pipeline, speakers, probe)
+        scored = scored if faint else attrs.evolve(scored, faint=None)
         return answer(self.model.fusion, scored, decision, explain=True)
 
     def score(self, data: Data, *, explain: bool = False) -> TrialResults:
@@ -134,7 +143,7 @@ class Recognizer:
             results = answer(fusion, scored, explain=explain)
         trials, same = scored.trials, scored.same_audio
         if scored.voices:
-            log.info("%d of the tests hold several voices.", len(scored.voices))
+            log.info("%d of the tests hold several voices.", len(scored.voices.voices))
         for side, role in ((trials.tests, "tests"), (trials.models, "enrolments")):
             assert side.problems is not None
             problems = zip(side.ids, side.problems, strict=True)

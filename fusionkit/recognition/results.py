@@ -20,6 +20,7 @@ class VoiceResults:
     For each trial, `counts` says how many voices its test has, and `best` the number of the one
     that is most like the speaker. `found` holds the voices of each test with several, by its row in
     `trials.tests`. `answers` has a row for each such voice in each trial, and `rows` that trial's.
+    `lift` is how much faint speech has raised each trial's LLR.
     """
 
     counts: Array
@@ -27,6 +28,7 @@ class VoiceResults:
     found: Mapping[int, Sequence[Voice]]
     rows: Array
     answers: "TrialResults | None"
+    lift: Array
 
 
 @attrs.frozen(eq=False)

@@ -13,7 +13,7 @@ from fusionkit.core.recording import Recording
 from fusionkit.core.state import Array, State, state_digest
 from fusionkit.core.trials import Side, Trials
 from fusionkit.formats.data import Data, same_audio
-from fusionkit.recognition.pipeline import Enrolment, Measurement, Pipeline
+from fusionkit.recognition.pipeline import PARTS, Enrolment, Measurement, Pipeline
 from fusionkit.recognition.voices import Voice, voices_from, voices_state
 from fusionkit.runtime.engine import Engine
 from fusionkit.runtime.feature_store import SharedState
@@ -34,18 +34,29 @@ class Enrolling(Protocol):
 
 
 @attrs.frozen(eq=False)
+class ScoredParts:
+    """Parts of tests, each scored as a recording of its own.
+
+    `voices` holds the parts by the test's number. `trials` has each of those tests' trials once for
+    each part, in order, and `rows` gives their rows among all trials.
+    """
+
+    voices: Mapping[int, Sequence[Voice]]
+    trials: Trials
+    rows: Array
+
+
+@attrs.frozen(eq=False)
 class Scored:
     """Scored trials. `same_audio` marks those whose test is in its own enrolment.
 
-    `voices` holds the voices of each test that has several, by the test's number. `by_voice` has
-    each of their trials once for each voice, in order, and `rows` gives their rows in `trials`.
+    `voices` are those of the tests with several, and `faint` is speech that they leave out.
     """
 
     trials: Trials
     same_audio: Array
-    voices: Mapping[int, Sequence[Voice]]
-    by_voice: Trials | None
-    rows: Array
+    voices: ScoredParts | None
+    faint: ScoredParts | None
 
 
 def score_data(engine: Engine, pipeline: Pipeline, data: Data) -> tuple[Trials, Array]:
@@ -73,7 +84,7 @@ def score_trials(
     # Kept whole as well as in batches, so that trying another fusion reads one file.
     content = [[recording.key for recording in own] for own in (*members, data.tests)]
     pairs = state_digest({"pairs": np.ascontiguousarray(data.pairs)})
-    key = "trials", pipeline.key, content, pairs, *([enroller.key] if enroller else [])
+    key = "scored trials", pipeline.key, content, pairs, *([enroller.key] if enroller else [])
     scored = pipeline.store.cached(key, enroll_and_score)
     tests = [test.id for test in data.tests]
     for name, ids in (("tests", tests), ("models", list(data.models))):
@@ -121,38 +132,41 @@ def _scored(engine: Engine, pipeline: Pipeline, speakers: Sequence[Enrolment], d
         batches.append((models, [data.tests[number] for number in numbers], pairs))
     scores = np.empty((len(data.pairs), len(pipeline.columns)))
     tests = [Measurement(pipeline.unknown_quality)] * len(data.tests)
-    label, divided = data.name and f"Scoring {data.name}", {}
+    label = data.name and f"Scoring {data.name}"
+    parts: dict[str, dict[str, State]] = {kind: {} for kind in PARTS}
     results = engine.map(partial(_score_batch, pipeline), batches, label, chunk=1)
-    for (measured, block, voices), (numbers, rows) in zip(results, plan, strict=True):
+    for (measured, block, found), (numbers, rows) in zip(results, plan, strict=True):
         scores[rows] = block
         for number, measurement in zip(numbers, measured, strict=True):
             tests[number] = measurement
-        for place, own in voices.items():
-            divided[str(numbers[place])] = {**own, "rows": rows[own["rows"]]}
+        for (kind, place), own in found.items():
+            parts[kind][str(numbers[place])] = {**own, "rows": rows[own["rows"]]}
     same = same_audio([s.checksums for s in speakers], [t.checksum for t in tests], data.pairs)
     sides = {"models": _side_state(speakers), "tests": _side_state(tests)}
-    return {"scores": scores, **sides, "same_audio": same, "divided": divided}
+    return {"scores": scores, **sides, "same_audio": same, **parts}
 
 
 def _score_batch(
     pipeline: Pipeline, batch: _Batch
-) -> tuple[list[Measurement], Array, dict[int, State]]:
-    """As `Pipeline.score`, and the scores of each voice of the probes that have several."""
+) -> tuple[list[Measurement], Array, dict[tuple[str, int], State]]:
+    """As `Pipeline.score`, and the scores of the probes' parts, by kind and probe."""
     models, probes, pairs = batch
     measured, scores = pipeline.score(batch)
-    divided: dict[int, State] = {}
+    parts: dict[tuple[str, int], State] = {}
     for place, probe in enumerate(probes):
-        if voices := pipeline.several_voices(probe):
+        for kind, voices in pipeline.parts(probe).items():
+            if not voices:
+                continue
             rows, count = np.flatnonzero(pairs[:, 1] == place), len(voices)
             own = np.c_[pairs[rows, 0].repeat(count), np.tile(np.arange(count), len(rows))]
             found, block = pipeline.score((models, [voice.of(probe) for voice in voices], own))
-            divided[place] = {
+            parts[kind, place] = {
                 "voices": voices_state(voices),
                 "tests": _side_state(found),
                 "rows": rows.repeat(count),
                 "scores": block,
             }
-    return measured, scores, divided
+    return measured, scores, parts
 
 
 def _side_state(items: Sequence[Enrolment | Measurement]) -> State:
@@ -164,31 +178,36 @@ def _side_state(items: Sequence[Enrolment | Measurement]) -> State:
 
 
 def _unpacked(pipeline: Pipeline, scored: State, names: list[str], data: Data) -> Scored:
-    def side(index: Array, ids: list[str], speakers: list[str], found: State) -> Side:
-        quality = dict(zip(pipeline.attributes, found["quality"].T, strict=True))
-        problems = found["problems"].astype(object)
-        return Side(index, np.array(ids, object), quality, np.array(speakers, object), problems)
-
     test_ids, columns = [test.id for test in data.tests], pipeline.columns
     trials = Trials(
-        side(data.pairs[:, 0], names, data.model_speakers or names, scored["models"]),
-        side(data.pairs[:, 1], test_ids, data.test_speakers, scored["tests"]),
+        _side(pipeline, data.pairs[:, 0], names, data.model_speakers or names, scored["models"]),
+        _side(pipeline, data.pairs[:, 1], test_ids, data.test_speakers, scored["tests"]),
         scored["scores"],
         tuple(columns),
         tuple(columns.values()),
         data.labels,
     )
-    if not (divided := {int(test): own for test, own in scored.get("divided", {}).items()}):
-        return Scored(trials, scored["same_audio"], {}, None, np.empty(0, int))
-    voices = {test: voices_from(own["voices"]) for test, own in divided.items()}
-    ids, index = list[str](), []
-    for test, own in divided.items():
-        index.append(len(ids) + np.arange(len(own["rows"])) % len(voices[test]))
-        ids += [f"{test_ids[test]} {voice.label}" for voice in voices[test]]
-    parts = divided.values()
+    parts = (_parts(pipeline, trials, scored[kind]) if scored[kind] else None for kind in PARTS)
+    return Scored(trials, scored["same_audio"], *parts)
+
+
+def _side(
+    pipeline: Pipeline, index: Array, ids: list[str], speakers: list[str], found: State
+) -> Side:
+    quality = dict(zip(pipeline.attributes, found["quality"].T, strict=True))
+    problems = found["problems"].astype(object)
+    return Side(index, np.array(ids, object), quality, np.array(speakers, object), problems)
+
+
+def _parts(pipeline: Pipeline, trials: Trials, by_test: State) -> ScoredParts:
+    voices = {int(test): voices_from(own["voices"]) for test, own in by_test.items()}
+    ids, index, parts = list[str](), [], by_test.values()
+    for (test, its), own in zip(voices.items(), parts, strict=True):
+        index.append(len(ids) + np.arange(len(own["rows"])) % len(its))
+        ids += [f"{trials.tests.ids[test]} {voice.label}" for voice in its]
     rows, scores = (np.concatenate([own[name] for own in parts]) for name in ("rows", "scores"))
     found = {n: np.concatenate([own["tests"][n] for own in parts]) for n in ("quality", "problems")}
-    tests = side(np.concatenate(index), ids, ids, found)
-    by_voice = attrs.evolve(trials.take(rows), tests=tests, scores=scores, labels=None)
+    tests = _side(pipeline, np.concatenate(index), ids, ids, found)
+    each = attrs.evolve(trials.take(rows), tests=tests, scores=scores, labels=None)
     order = np.argsort(rows, kind="stable")
-    return Scored(trials, scored["same_audio"], voices, by_voice.take(order), rows[order])
+    return ScoredParts(voices, each.take(order), rows[order])

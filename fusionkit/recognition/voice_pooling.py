@@ -7,27 +7,44 @@ from fusionkit.core.state import Array
 from fusionkit.core.systems.system import Decision
 from fusionkit.recognition.fusion import Fusion
 from fusionkit.recognition.results import TrialResults, VoiceResults
-from fusionkit.recognition.trial_scoring import Scored
+from fusionkit.recognition.trial_scoring import Scored, ScoredParts
+
+FAINT_MATCH = "much fainter speech, which may be echo or background, resembles the speaker"
+# The odds that the speaker in question is the faint one, and not one of the clear voices.
+_FAINT_ODDS = 0.02
+_DECISION_MARGIN = 1.0
 
 
 def answer(
     fusion: Fusion, scored: Scored, decision: Decision | None = None, *, explain: bool = False
 ) -> TrialResults:
-    """The answers to scored trials. A test with several voices gets the mean of their LRs.
-
-    A voice that is refused counts with an LR of 1, since it may be the speaker's. If no other is
-    more like the speaker, the trial is refused for the same reason.
-    """
-    whole = fusion.apply(scored.trials, decision, explain=explain)
+    """The answers to scored trials. A test with several voices gets the mean of their LRs."""
+    results = fusion.apply(scored.trials, decision, explain=explain)
     if not fusion.system.diarisation:
-        return whole
-    counts, numbers = np.ones((2, len(whole.llr)), np.int32)
-    if scored.by_voice is None:
-        return attrs.evolve(whole, voices=VoiceResults(counts, numbers, {}, scored.rows, None))
-    each = fusion.apply(scored.by_voice, decision, explain=explain)
-    rows, first, sizes = np.unique(scored.rows, return_index=True, return_counts=True)
-    best = np.lexsort((-each.unbounded, -each.llr, scored.rows))[first]
-    counts[rows], numbers[rows] = sizes, best - first + 1
+        return results
+    counts, numbers = np.ones((2, len(results.llr)), np.int32)
+    voices = VoiceResults(counts, numbers, {}, np.empty(0, int), None, np.zeros(len(counts)))
+    results = attrs.evolve(results, voices=voices)
+    if scored.voices:
+        results = _pooled(fusion, results, scored.voices, decision, explain)
+    if scored.faint:
+        results = _allowing_for(fusion, results, scored.faint, decision or fusion.system.decision)
+    return results
+
+
+def _pooled(
+    fusion: Fusion,
+    whole: TrialResults,
+    parts: ScoredParts,
+    decision: Decision | None,
+    explain: bool,
+) -> TrialResults:
+    """A voice that is refused counts with an LR of 1, since it may be the speaker's. If no other is
+    more like the speaker, the trial is refused for the same reason."""
+    assert whole.voices
+    each = fusion.apply(parts.trials, decision, explain=explain)
+    rows, first, sizes = np.unique(parts.rows, return_index=True, return_counts=True)
+    best = np.lexsort((-each.unbounded, -each.llr, parts.rows))[first]
 
     def mean(llr: Array) -> Array:
         return np.asarray(np.logaddexp.reduceat(llr, first) - np.log(sizes))
@@ -37,8 +54,12 @@ def answer(
         values[rows] = pooled
         return values
 
-    pooled = fusion.apply(scored.by_voice.take(best), decision, llr=mean(each.llr))
+    pooled = fusion.apply(parts.trials.take(best), decision, llr=mean(each.llr))
     unbounded = np.where((pooled.llr == 0) & (pooled.reasons != ""), 0, mean(each.unbounded))
+    counts, numbers = (
+        placed(whole.voices.counts, sizes),
+        placed(whole.voices.best, best - first + 1),
+    )
     shares = None
     if whole.contributions is not None and each.contributions is not None:
         shares = placed(whole.contributions, each.contributions[best])
@@ -50,5 +71,31 @@ def answer(
         placed(whole.reasons, pooled.reasons),
         placed(whole.routes, pooled.routes),
         shares,
-        VoiceResults(counts, numbers, scored.voices, scored.rows, each),
+        VoiceResults(counts, numbers, parts.voices, parts.rows, each, whole.voices.lift),
+    )
+
+
+def _allowing_for(
+    fusion: Fusion, results: TrialResults, faint: ScoredParts, decision: Decision
+) -> TrialResults:
+    """Faint speech that resembles the speaker keeps them from being cleared, up to an LR of 1.
+
+    It never supports a match, since a call's side holds the other party's echo.
+    """
+    assert results.voices
+    own, evidence = fusion.apply(faint.trials), np.full((2, len(results.llr)), -np.inf)
+    refused = (own.llr == 0) & (own.reasons != "")
+    evidence[:, faint.rows] = np.where(refused, -np.inf, [own.llr, own.unbounded])
+    evidence += np.log(_FAINT_ODDS)
+    llr = np.maximum(results.llr, np.minimum(evidence[0], 0))
+    lifted = llr > results.llr
+    doubtful = lifted & (llr > decision.threshold - _DECISION_MARGIN)
+    doubtful &= results.decisions != "target"
+    return attrs.evolve(
+        results,
+        llr=llr,
+        unbounded=np.where(lifted, evidence[1], results.unbounded),
+        decisions=np.where(doubtful, "inconclusive", results.decisions),
+        reasons=np.where(doubtful, FAINT_MATCH, results.reasons),
+        voices=attrs.evolve(results.voices, lift=llr - results.llr),
     )

@@ -13,6 +13,7 @@ from fusionkit.core.waveform import FRAME_RATE, Span, file_spans
 from fusionkit.formats.audio.selection import spans_text
 
 TURNS_SHOWN = 8
+_LEAST_FAINT_FRAMES, _MOST_FAINT_FRAMES = 200, 800
 
 
 @attrs.frozen
@@ -79,6 +80,17 @@ def faint_turns(diariser: Extractor, recording: Recording) -> tuple[Span, ...]:
     if frames is None or not len(frames):
         return ()
     return file_spans(recording.sound(), _runs(frames) / FRAME_RATE)
+
+
+def faint_voice(diariser: Extractor, recording: Recording) -> list[Voice]:
+    """The longest of the faint turns as one voice, to a few seconds; none if they are too short."""
+    frames = recording.features(diariser).get("faint") if recording.audio else None
+    if frames is None or len(frames) < _LEAST_FAINT_FRAMES:
+        return []
+    runs = _runs(frames)
+    longest = [np.arange(*run) for run in runs[np.argsort(runs[:, 0] - runs[:, 1], kind="stable")]]
+    runs = _runs(np.concatenate(longest)[:_MOST_FAINT_FRAMES])
+    return [Voice(1, file_spans(recording.sound(), runs / FRAME_RATE), runs)]
 
 
 def voices_state(voices: Sequence[Voice]) -> State:

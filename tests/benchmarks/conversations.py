@@ -2,9 +2,10 @@
 
     python tests/benchmarks/conversations.py BENCH --out FOLDER [--part dev]
 
-`three` and `four` have that many voices, and in `faint` the second of two is 6 to 12 dB down. Their
-trials use the models of `wild`. `DOMAIN-joined` is one person's recordings end to end, which for
-`emotion` changes mood at every sentence, and `DOMAIN-pairs` is two people of one sex.
+`three` and `four` have that many voices, and the second of two is 6 to 12 dB down in `faint`, and
+12 to 20 in `fainter`. Their trials use the models of `wild`. `DOMAIN-joined` is one person's
+recordings end to end, which for `emotion` changes mood at every sentence, and `DOMAIN-pairs` is two
+people of one sex.
 """
 
 import importlib
@@ -23,6 +24,7 @@ import fusionkit
 SHARED = Path(os.environ.get("FUSIONKIT_SHARED", Path(__file__).parents[3] / "shared"))
 DOMAINS = ("accented", "children", "emotion")
 RATE = 16000
+DOWN = {"faint": (6, 12), "fainter": (12, 20)}
 sys.path.append(str(SHARED / "corpus"))
 corpus = importlib.import_module("build")
 
@@ -78,12 +80,12 @@ def read_speech(wild, out, part, count):
     paths = dict(line.split(maxsplit=1) for line in (wild / "wav.scp").read_text().splitlines())
     takes = {corpus.seeded("wild-enroll", s.name, n)[0]: s for s in sessions for n in (0, 1)}
     models = {id: session for id, session in takes.items() if id in paths}
-    for name, size in (("three", 3), ("four", 4), ("faint", 2)):
+    for name, size in (("three", 3), ("four", 4), ("faint", 2), ("fainter", 2)):
         for number in range(count):
             id, rng = corpus.seeded(name, part, number)
             shuffled = [sessions[n] for n in rng.permutation(len(sessions))]
             people = dict([*{s.speaker: s for s in shuffled}.items()][:size])
-            levels = [0, -rng.uniform(6, 12)] if name == "faint" else rng.uniform(-3, 3, size)
+            levels = [0, -rng.uniform(*DOWN[name])] if name in DOWN else rng.uniform(-3, 3, size)
             voices = {who: opening(session.name) for who, session in people.items()}
             samples, turns = conversation(voices, levels, max(40, 15 * size), rng)
             condition = ("clean", "noise", "reverb", "phone")[number % 4]

@@ -245,7 +245,7 @@ def main():
         if not made.exists() and {"conversations", "joined", "errors"} & set(only):
             conversations.build(bench, made, part)
         talks = {"dialogues": bench / "wild" / f"{part}-dialogues"}
-        talks |= {name: made / name for name in ("three", "four", "faint")}
+        talks |= {name: made / name for name in ("three", "four", "faint", "fainter")}
         if "conversations" in only:
             conversation_table(finding, plain, talks, wild)
         if "errors" in only:

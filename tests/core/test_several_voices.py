@@ -32,11 +32,13 @@ def hertz(recording):
 @attrs.frozen
 class Hums(Extractor):
     name = "hums"
-    gives = ("time", "voice")
+    gives = ("time", "voice", "faint")
 
     def extract(self, state, recording):
         voice = np.round(hertz(recording) / 100).repeat(100)
-        return {"time": np.arange(len(voice)), "voice": voice}
+        peaks = np.abs(recording.samples(4000)[: 40 * len(voice)]).reshape(-1, 40).max(1)
+        time, faint = (np.flatnonzero((peaks > peaks.max() / 4) == loud) for loud in (True, False))
+        return {"time": time, "voice": voice[time], "faint": faint}
 
 
 @attrs.frozen
@@ -114,6 +116,31 @@ def talk(tmp_path_factory):
         return path
 
     return made
+
+
+def test_a_faint_voice_keeps_its_speaker_from_being_cleared_and_never_matches(recognizer, model):
+    known = {who: recognizer.enroll((hum(n, 0), RATE)) for n, who in enumerate("abcd")}
+    call = np.r_[hum(0, 1), hum(2, 1), hum(3, 1) / 10], RATE
+    alone = fusionkit.compare(model, (hum(3, 0), RATE), (hum(3, 1), RATE)).llr
+    faint, absent = (recognizer.verify(known[who], call) for who in "db")
+    assert alone > 0 and faint.llr == pytest.approx(min(alone + np.log(0.02), 0), abs=0.02)
+    assert sum(faint.contributions.values()) == pytest.approx(faint.llr)
+    assert "Much fainter speech at 12-18 s" in " ".join(faint.notes)
+    without = recognizer.verify(known["b"], (call[0][: 2 * TAKE * RATE], RATE))
+    assert (absent.llr, absent.decision) == (pytest.approx(without.llr, abs=0.02), "nontarget")
+    assert faint.llr > absent.llr + 1
+    # However low the threshold is set, the faint voice alone makes no target.
+    lenient = fusionkit.Decision(prior=1 / (1 + np.exp(faint.llr - 0.5)))
+    assert recognizer.verify(known["d"], call, lenient).decision == "inconclusive"
+    found = recognizer.identify({who: known[who] for who in "bd"}, call, lenient)
+    assert found.outcome == "undecided" and found.reason.endswith("resembles the speaker d")
+
+
+def test_a_speakers_echo_does_not_get_another_voice_enrolled(recognizer, tmp_path):
+    people = fusionkit.Speakers(recognizer, tmp_path / "people")
+    people.enroll("d", (hum(3, 0), RATE))
+    with pytest.raises(FusionkitError, match="clearly another voice"):
+        people.enroll("d", (np.r_[hum(0, 1), hum(3, 1) / 10], RATE))
 
 
 @pytest.mark.parametrize(("script", "own"), [("a1 b1", 1), ("b1 c1 a1", 3), ("b1 c1", None)])

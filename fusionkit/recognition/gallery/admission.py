@@ -103,7 +103,8 @@ def screen(recognizer: Recognizer, recording: Recording, others: list[Enrolment]
     if own.problem or not any(model.get() for model in own.models.values()):
         return Screening(own, own.problem or "it holds no speech")
     speakers = {str(number): speaker for number, speaker in enumerate([own, *others])}
-    itself, *rest = candidates_of(recognizer.against(speakers, recording))
+    # The speaker's echo must not get another person's side of a call enrolled.
+    itself, *rest = candidates_of(recognizer.against(speakers, recording, faint=False))
     llr = max((other.unbounded_llr for other in rest if not other.refused), default=math.inf)
     return Screening(own, _without_role(itself.reason) if itself.refused else "", llr)
 

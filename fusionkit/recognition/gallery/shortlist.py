@@ -42,8 +42,8 @@ def has_one_embedding(pipeline: Pipeline) -> bool:
 
 
 def probe_vectors(pipeline: Pipeline, probe: Recording) -> list[SearchVector]:
-    """The vector that a usable recording would be enrolled with, or one for each of its voices.
-    There is none where the model allows no shortlist."""
+    """The vector that a usable recording would be enrolled with, or one for each of its voices,
+    faint ones too. There is none where the model allows no shortlist."""
 
     def vector(part: Recording) -> SearchVector | None:
         bound = [pipeline.store.bind(part)]
@@ -52,8 +52,8 @@ def probe_vectors(pipeline: Pipeline, probe: Recording) -> list[SearchVector]:
 
     if not has_one_embedding(pipeline):
         return []
-    parts = [voice.of(probe) for voice in pipeline.several_voices(probe)] or [probe]
-    found = [*filter(None, map(vector, parts))]
+    parts = {kind: [v.of(probe) for v in own] for kind, own in pipeline.parts(probe).items()}
+    found = [*filter(None, map(vector, (parts["voices"] or [probe]) + parts["faint"]))]
     return [own for own in found if own.path == found[0].path]
 
 

@@ -12,7 +12,7 @@ from fusionkit_plugins.learning.window_groups import window_groups
 _SAMPLE_FRAMES, _SAMPLE_PIECES = 1500, 10
 _LEAST_VOICED_FRAMES = 50
 _MARGIN_FRAMES, _PAUSE_FRAMES = 20, 100
-_TURN_FRAMES, _FAINT_TURN_FRAMES = 100, 150
+_TURN_FRAMES = 100
 _PART_DECIBELS = 5
 # An embedding of this many seconds is half noise, which lowers its cosine with any other.
 _NOISY_SECONDS = 5.0
@@ -104,7 +104,7 @@ class Voices(Extractor):
         numbers = self._joined(recording, candidates) if len(candidates) > 1 else [0]
         labels = _labelled_frames(candidates, numbers)
         time = np.flatnonzero(np.isin(labels, self._voices_in(labels, pitch))).astype(np.int32)
-        faint = _in_runs(_speech_outside(time, pitch["time"]), _FAINT_TURN_FRAMES)
+        faint = _in_runs(_speech_outside(time, pitch["time"]), _TURN_FRAMES)
         return {"time": time, "voice": labels[time], "faint": faint}
 
     def _candidates(self, recording: Recording) -> Iterator[_Candidate]:

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.signal import welch
+from scipy.signal import lfilter, welch
 
 from fusionkit import recording_of
 from fusionkit.testing import example_recording
@@ -51,6 +51,22 @@ def test_a_low_rate_codec_changes_the_samples_and_keeps_the_spectrum(codec):
     coded = degraded("low-rate", samples, codecs=[codec])
     spectra = [np.log(welch(x, 8000, nperseg=64)[1][1:25]) for x in (samples, coded)]
     assert np.corrcoef(spectra)[0, 1] > 0.9 and np.std(coded - samples) > 0.1 * samples.std()
+
+
+@pytest.mark.parametrize("period", [40, 80])
+def test_radio_keeps_pitch_level_and_a_formant_and_loses_finer_detail(period):
+    pulses = (np.arange(32000) % period == 0) - 1 / period
+    vowel = lfilter([1], [1, -1.9 * np.cos(2 * np.pi * 1200 / 8000), 0.9025], pulses)
+    # An early echo puts ripples in the spectrum, too many for the predictor.
+    ragged = (vowel + 0.4 * np.roll(vowel, 20)).astype("f4")
+    coded = degraded("radio", ragged)
+    (hertz, before), (_, after) = (welch(x, 8000, nperseg=800) for x in (ragged, coded))
+    step = 800 // period
+    assert after[::step].sum() > 0.6 * after.sum()
+    assert hertz[after.argmax()] == pytest.approx(1200, abs=100)
+    assert coded.std() == pytest.approx(ragged.std(), rel=0.1)
+    raggedness = [np.abs(np.diff(np.log(p[200:360:step]), 2)).mean() for p in (before, after)]
+    assert raggedness[1] < raggedness[0] / 4
 
 
 def test_recordings_degraded_alike_share_one_draw():

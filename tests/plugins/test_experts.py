@@ -47,6 +47,16 @@ def test_a_higher_score_never_lowers_the_llr():
         assert (fuser.fuse(state, raised) >= fuser.fuse(state, trials)).all()
 
 
+def test_several_starts_give_the_mean_of_their_fits():
+    trials, fuser = example_trials(0), component("fuser", "experts", starts=3)
+    state, single = fuser.fit(trials, np.ones(len(trials))), attrs.evolve(fuser, starts=1)
+    thirds = {name: np.vsplit(state[name], 3) for name in ("weights", "offsets", "gates")}
+    each = [single.fuse(state | {k: v[n] for k, v in thirds.items()}, trials) for n in range(3)]
+    assert each[0] == pytest.approx(single.fuse(single.fit(trials, np.ones(len(trials))), trials))
+    assert each[0] != pytest.approx(each[1])
+    assert fuser.fuse(state, trials) == pytest.approx(np.mean(each, 0))
+
+
 def test_a_made_up_domain_keeps_cosines_but_for_its_offset():
     vectors = np.random.default_rng(0).normal(size=(40, 301)).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)

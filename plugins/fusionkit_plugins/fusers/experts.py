@@ -37,6 +37,9 @@ class Experts(Fuser):
         (), "Attributes that are left out unless they vary by a fifth", names="attributes"
     )
     experts: int = setting(4, "How many linear fusions", minimum=1, maximum=32)
+    starts: int = setting(
+        1, "Fits from this many random starts are averaged, since each ends elsewhere", minimum=1
+    )
     knees: tuple[float, ...] = setting(
         (), "Beyond each of these, in deviations, a score's weight may fall, but never rise"
     )
@@ -67,9 +70,9 @@ class Experts(Fuser):
         ridge = self.ridge / len(np.unique(trials.speakers()))
         trials, weights = thinned(trials, self._by_kind(trials, weights))
         scores, quality = _inputs(state, trials)
-        found = _fit(
-            scores, quality, trials.targets, balanced(trials.targets, weights), self.experts, ridge
-        )
+        problem = scores, quality, trials.targets, balanced(trials.targets, weights)
+        fits = [_fit(*problem, self.experts, ridge, seed) for seed in range(self.starts)]
+        found = map(np.vstack, zip(*fits, strict=True))
         return state | dict(zip(("weights", "offsets", "gates"), found, strict=True))
 
     def _by_kind(self, trials: Trials, weights: Array) -> Array:
@@ -82,14 +85,14 @@ class Experts(Fuser):
         return shares if shares.any() else weights
 
     def explain(self, state: State, trials: Trials) -> Array:
-        return _parts(state, trials)[0]
+        return _parts(state, trials, self.starts)[0]
 
     def fuse(self, state: State, trials: Trials) -> Array:
-        shares, offsets = _parts(state, trials)
+        shares, offsets = _parts(state, trials, self.starts)
         return np.asarray(shares.sum(1) + offsets)
 
     def describe(self, state: State) -> list[Table]:
-        weights = state["weights"].reshape(self.experts, len(state["caps"]), -1).sum(1)
+        weights = state["weights"].reshape(-1, len(state["caps"]), len(state["columns"])).sum(1)
         rows = [[number, *own] for number, own in enumerate(weights.tolist(), 1)]
         return [
             Table("LLR per deviation of each score", ("expert", *state["columns"].tolist()), rows)
@@ -104,10 +107,11 @@ def _inputs(state: State, trials: Trials) -> tuple[Array, Array]:
     return capped, np.c_[lower, higher, others, np.ones(len(trials))]
 
 
-def _parts(state: State, trials: Trials) -> tuple[Array, Array]:
+def _parts(state: State, trials: Trials, starts: int) -> tuple[Array, Array]:
     """What each score adds, and the offset."""
     scores, quality = _inputs(state, trials)
-    gates = softmax(quality @ state["gates"].T, axis=1)
+    by_start = np.hsplit(quality @ state["gates"].T, starts)
+    gates = np.hstack([softmax(own, axis=1) for own in by_start]) / starts
     shares = (scores * (gates @ state["weights"])).reshape(
         -1, len(state["caps"]), len(state["columns"])
     )
@@ -115,7 +119,7 @@ def _parts(state: State, trials: Trials) -> tuple[Array, Array]:
 
 
 def _fit(
-    scores: Array, quality: Array, labels: Array, mass: Array, experts: int, ridge: float
+    scores: Array, quality: Array, labels: Array, mass: Array, experts: int, ridge: float, seed: int
 ) -> list[Array]:
     """The experts' weights, offsets and gates that minimise Cllr."""
     from scipy.optimize import Bounds, minimize
@@ -134,7 +138,7 @@ def _fit(
         loss = mass @ np.logaddexp(0, np.where(labels, -llr, llr)) + (penalty * table**2).sum() / 2
         return float(loss), gradient.ravel()
 
-    start = np.random.default_rng(0).normal(0, 0.2, (experts, count + 2 * terms))
+    start = np.random.default_rng(seed).normal(0, 0.2, (experts, count + 2 * terms))
     start[:, :count] = np.abs(start[:, :count]) + 2 / count
     lowest = np.tile(np.r_[np.zeros(count), np.full(2 * terms, -np.inf)], experts)
     found = minimize(

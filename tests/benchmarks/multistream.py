@@ -23,7 +23,7 @@ LITERAL = (
 SYSTEMS = {
     "no-vad": ("gmm-ubm", ["extractors.mfcc.keep=none"]),
     "etsi-vad": ("gmm-ubm", ["extractors.mfcc.keep=amr-vad"]),
-    "gmm-ubm": ("gmm-ubm", ["extractors.mfcc.keep=energy-vad"]),
+    "gmm-ubm": ("gmm-ubm", []),
     "voiced": ("gmm-ubm", ["extractors.mfcc.keep=pitch"]),
     "multistream": ("multistream", []),
     "energy-streams": ("multistream", ["extractors.streams.ranking=block-level"]),

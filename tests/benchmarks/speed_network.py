@@ -6,6 +6,7 @@ import shutil
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +54,11 @@ def timed(work, repeats=1):
     return np.min([once() for _ in range(repeats)], axis=0)
 
 
+def clocked(work, *arguments):
+    start = time.perf_counter(), time.process_time()
+    return work(*arguments), np.subtract((time.perf_counter(), time.process_time()), start)
+
+
 def audio_of(folder):
     lines = (folder / "wav.scp").read_text().splitlines()
     return {id: folder / path for id, path in (line.split(maxsplit=1) for line in lines)}
@@ -84,8 +90,8 @@ def ten_second_files(given, folder, count):
 
 
 def comparing(given, pair):
-    theirs = timed(lambda: process(sys.executable, "-c", MINIMAL, given.network, *pair), 4)
-    ours = timed(lambda: fusionkit_command("compare", given.model, *pair), 4)
+    theirs = timed(lambda: process(sys.executable, "-c", MINIMAL, given.network, *pair), 8)
+    ours = timed(lambda: fusionkit_command("compare", given.model, *pair), 8)
     return row("`compare`, two files of 10 s", "a minimal script", theirs, ours)
 
 
@@ -102,10 +108,6 @@ def verifying(given, files):
     session = onnxruntime.InferenceSession(given.network, options)
     inputs = {session.get_inputs()[0].name: np.ones((1, 998, 80), np.float32)}
 
-    def clocked(work, *arguments):
-        start = time.perf_counter(), time.process_time()
-        return work(*arguments), np.subtract((time.perf_counter(), time.process_time()), start)
-
     def run(*arguments):
         result, seconds = clocked(real, *arguments)
         inside.append(seconds)
@@ -119,6 +121,40 @@ def verifying(given, files):
         row("`verify`, 10 s", "the published network alone", published, ours),
         row("`verify`, 10 s", "its own network alone", np.sum(inside, 0) / len(files[2:]), ours),
     ]
+
+
+def threading(given, files):
+    """`verify` with every core against one, on 10 s and on a minute."""
+    sounds, rows = [soundfile.read(file, dtype="float32")[0] for file in files], []
+    recognizers = [
+        fusionkit.Recognizer(fusionkit.load_model(given.model, [f"extractors.network.threads={n}"]))
+        for n in (1, 0)
+    ]
+    for count in (1, 6):
+        known, *tests = (np.tile(sound, count) for sound in sounds[:8])
+        times = []
+        for recognizer in recognizers:
+            verify = partial(recognizer.verify, recognizer.enroll((known, 16000)))
+            times.append(np.median([clocked(verify, (test, 16000))[1] for test in tests], axis=0))
+        rows.append(row(f"`verify`, {10 * count} s, on every core", "one core", *times))
+    return rows
+
+
+def batching(given):
+    """The model's own graph on one batch of 3 s chunks, against the same chunks in turn."""
+    recognizer = fusionkit.Recognizer(given.model)
+    network = recognizer.model.system.extractors["network"]
+    session = recognizer.pipeline.store.session(network)["embedder"].session
+    chunks, name = np.ones((8, 300, 80), np.float32), session.get_inputs()[0].name
+
+    def run(batches):
+        return [session.run(None, {name: batch}) for batch in batches]
+
+    times = (
+        np.median([clocked(run, batches)[1] for _ in range(20)], axis=0)
+        for batches in (chunks[:, None], chunks[None])
+    )
+    return row("The network on a batch of eight 3 s chunks", "each in turn", *times)
 
 
 def row(work, reference, theirs, ours):
@@ -135,12 +171,14 @@ def main():
         scale={"type": float, "default": 1.0, "help": "score this many times as much audio"},
     )
     os.environ["FUSIONKIT_NETWORK"] = str(given.network)
-    with tempfile.TemporaryDirectory() as name, on_cores(1):
+    with tempfile.TemporaryDirectory() as name:
         files = ten_second_files(given, folder := Path(name), 22)
-        # This comes first, so that the network is prepared before anything is timed.
-        verified = verifying(given, files)
-        rows = [cold_scoring(given, folder, *part) for part in (("wild", 350), ("calls", 75))]
-        rows += [comparing(given, files[:2]), *verified]
+        with on_cores(1):
+            # This comes first, so that the network is prepared before anything is timed.
+            verified = verifying(given, files)
+            rows = [cold_scoring(given, folder, *part) for part in (("wild", 350), ("calls", 75))]
+            rows += [comparing(given, files[:2]), *verified, batching(given)]
+        rows += threading(given, files)
     header = ["work", "against", "its time", "ours", "ours ÷ its", "the same in CPU time"]
     table(f"The speed of {given.model}", header, rows)
 

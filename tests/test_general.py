@@ -53,6 +53,13 @@ def test_nor_are_strangers_behind_one_vocoder(general):
     assert strangers.misled(general.score(data)) <= 0.01
 
 
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs the ffmpeg command")
+def test_through_a_radio_codec_an_answer_is_better_than_none(general):
+    data = strangers.through(*strangers.PROCESSING["Codec 2"], listed("accented", 1))
+    results = general.score(data)
+    assert fusionkit.compute_metrics(results.llr, results.trials.targets).cllr < 1
+
+
 def test_a_speaker_far_below_the_other_is_neither_cleared_nor_matched(general):
     clips = {}
     for recording in fusionkit.read_data(SHARED / "domains" / "accented" / "adapt").recordings:

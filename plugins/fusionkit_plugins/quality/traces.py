@@ -33,6 +33,9 @@ class Traces(QualityEstimator):
         "A `chain` whose first step is the degradation",
     )
     directions: int = setting(4, "How many directions", minimum=1)
+    floor: float = setting(
+        0.0, "Lower strengths count as this, so that ordinary speech gives no cue", minimum=0
+    )
 
     @property
     def attributes(self) -> tuple[str, ...]:
@@ -41,7 +44,8 @@ class Traces(QualityEstimator):
     @property
     def meanings(self) -> dict[str, Meaning]:
         title = f"Likeness to `{self.augmentation.steps[0].name}`"
-        return {"strength": Meaning(title, "log", "About 0.7 for speech like the training data.")}
+        usual = f"About {max(self.floor, 0.7):g} for speech like the training data."
+        return {"strength": Meaning(title, "log", usual)}
 
     def fit(self, context: Context) -> State:
         copies, applied = self.augmentation.training_copies(context)
@@ -56,7 +60,7 @@ class Traces(QualityEstimator):
         if (vector := recording.features(self.vectors).get("vector")) is None:
             return [np.nan]
         along = (unit(vector) - state["centre"]) @ state["directions"]
-        return [float(np.log1p(np.mean(along**2)))]
+        return [max(float(np.log1p(np.mean(along**2))), self.floor)]
 
 
 fusionkit_components = provides(Traces)

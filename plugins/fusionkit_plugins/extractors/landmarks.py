@@ -1,6 +1,6 @@
 import attrs
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import maximum_filter
 
 from fusionkit import Array, Extractor, Recording, State, provides, uses
 from fusionkit_plugins.dsp.framing import frame_count, power_spectra, windows
@@ -8,7 +8,7 @@ from fusionkit_plugins.dsp.framing import frame_count, power_spectra, windows
 _RATE, _SIZE, _STEP_FRAMES = 8000, 512, 2
 _WINDOW = np.hanning(_SIZE).astype(np.float32)
 _BAND = slice(16, 216)
-_NEAR_STEPS, _NEAR_LINES = 3, 5
+_NEIGHBOURHOOD = 7, 11
 _PARTNERS, _MOST_STEPS = 6, 31
 
 
@@ -47,11 +47,7 @@ class Landmarks(Extractor):
 def _peaks(frames: Array) -> Array:
     """The step and the line of each local maximum that is not faint for speech of our level."""
     powers = power_spectra(frames, _WINDOW, _SIZE)[:, _BAND]
-    # The maximum over shifted views is five times as fast as scipy's filter.
-    tallest = np.pad(powers, [(_NEAR_STEPS,), (_NEAR_LINES,)])
-    for axis, length in enumerate(powers.shape):
-        tallest = np.moveaxis(sliding_window_view(tallest, length, axis).max(axis), -1, axis)
-    return np.argwhere((powers == tallest) & (powers > 0.1))
+    return np.argwhere((powers == maximum_filter(powers, _NEIGHBOURHOOD)) & (powers > 0.1))
 
 
 fusionkit_components = provides(Landmarks)

@@ -121,7 +121,6 @@ class Pipeline:
 
     def parts(self, recording: Recording) -> dict[str, list[Voice]]:
         """What is scored by itself: its `voices` if there are several, and any `faint` speech."""
-
         if not (diariser := self.diariser):
             return {kind: [] for kind in PARTS}
 

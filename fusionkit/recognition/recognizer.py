@@ -16,7 +16,7 @@ from fusionkit.recognition.enrolling import Enroller
 from fusionkit.recognition.identification import Identification
 from fusionkit.recognition.model import Model, Scorers
 from fusionkit.recognition.model_folder import as_model
-from fusionkit.recognition.pipeline import Enrolment, Measurement, Pipeline
+from fusionkit.recognition.pipeline import PARTS, Enrolment, Measurement, Pipeline
 from fusionkit.recognition.results import TrialResults
 from fusionkit.recognition.trial_scoring import score_speakers, score_trials
 from fusionkit.recognition.validation import llr_interval
@@ -127,8 +127,8 @@ class Recognizer:
     ) -> TrialResults:
         """One recording's trial with each of these speakers, in their order. Without `faint`,
         speech that is taken for echo or background counts for nothing."""
-        scored = score_speakers(Engine(self.pipeline.store), self.pipeline, speakers, probe)
-        scored = scored if faint else attrs.evolve(scored, faint=None)
+        engine, kinds = Engine(self.pipeline.store), PARTS if faint else ("voices",)
+        scored = score_speakers(engine, self.pipeline, speakers, probe, kinds)
         return answer(self.model.fusion, scored, decision, explain=True)
 
     def score(self, data: Data, *, explain: bool = False) -> TrialResults:
@@ -143,7 +143,7 @@ class Recognizer:
             results = answer(fusion, scored, explain=explain)
         trials, same = scored.trials, scored.same_audio
         if scored.voices:
-            log.info("%d of the tests hold several voices.", len(scored.voices.voices))
+            log.info("%d of the tests hold several voices.", len(scored.voices.by_test))
         for side, role in ((trials.tests, "tests"), (trials.models, "enrolments")):
             assert side.problems is not None
             problems = zip(side.ids, side.problems, strict=True)

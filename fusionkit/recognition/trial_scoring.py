@@ -37,11 +37,11 @@ class Enrolling(Protocol):
 class ScoredParts:
     """Parts of tests, each scored as a recording of its own.
 
-    `voices` holds the parts by the test's number. `trials` has each of those tests' trials once for
+    `by_test` holds them by the test's number. `trials` has each of those tests' trials once for
     each part, in order, and `rows` gives their rows among all trials.
     """
 
-    voices: Mapping[int, Sequence[Voice]]
+    by_test: Mapping[int, Sequence[Voice]]
     trials: Trials
     rows: Array
 
@@ -79,12 +79,12 @@ def score_trials(
         found = engine.map(enroll, recordings, data.name and f"Enrolling {data.name}", chunk=4)
         for speaker, number in zip(found, needed, strict=True):
             speakers[number] = speaker
-        return _scored(engine, pipeline, speakers, data)
+        return _scored(engine, pipeline, speakers, data, PARTS)
 
     # Kept whole as well as in batches, so that trying another fusion reads one file.
     content = [[recording.key for recording in own] for own in (*members, data.tests)]
     pairs = state_digest({"pairs": np.ascontiguousarray(data.pairs)})
-    key = "scored trials", pipeline.key, content, pairs, *([enroller.key] if enroller else [])
+    key = "trials", pipeline.key, content, pairs, *([enroller.key] if enroller else [])
     scored = pipeline.store.cached(key, enroll_and_score)
     tests = [test.id for test in data.tests]
     for name, ids in (("tests", tests), ("models", list(data.models))):
@@ -95,11 +95,15 @@ def score_trials(
 
 
 def score_speakers(
-    engine: Engine, pipeline: Pipeline, speakers: Mapping[str, Enrolment], probe: Recording
+    engine: Engine,
+    pipeline: Pipeline,
+    speakers: Mapping[str, Enrolment],
+    probe: Recording,
+    kinds: Sequence[str] = PARTS,
 ) -> Scored:
-    """One recording against each of these speakers."""
+    """One recording, and its parts of these kinds, against each of these speakers."""
     data = Data("", [], {}, [probe], np.c_[np.arange(len(speakers)), np.zeros(len(speakers), int)])
-    scored = _scored(engine, pipeline, list(speakers.values()), data)
+    scored = _scored(engine, pipeline, list(speakers.values()), data, kinds)
     return _unpacked(pipeline, scored, list(speakers), data)
 
 
@@ -120,7 +124,13 @@ def _batches(tests: Sequence[Recording], pairs: Array) -> Iterator[tuple[list[in
         yield group, np.concatenate([by_test[starts[n] : starts[n + 1]] for n in group])
 
 
-def _scored(engine: Engine, pipeline: Pipeline, speakers: Sequence[Enrolment], data: Data) -> State:
+def _scored(
+    engine: Engine,
+    pipeline: Pipeline,
+    speakers: Sequence[Enrolment],
+    data: Data,
+    kinds: Sequence[str],
+) -> State:
     """The scores, and each side's quality, problems and notes; the same for each test's voices."""
     plan, batches = list(_batches(data.tests, data.pairs)), []
     for numbers, rows in plan:
@@ -134,7 +144,7 @@ def _scored(engine: Engine, pipeline: Pipeline, speakers: Sequence[Enrolment], d
     tests = [Measurement(pipeline.unknown_quality)] * len(data.tests)
     label = data.name and f"Scoring {data.name}"
     parts: dict[str, dict[str, State]] = {kind: {} for kind in PARTS}
-    results = engine.map(partial(_score_batch, pipeline), batches, label, chunk=1)
+    results = engine.map(partial(_score_batch, pipeline, kinds), batches, label, chunk=1)
     for (measured, block, found), (numbers, rows) in zip(results, plan, strict=True):
         scores[rows] = block
         for number, measurement in zip(numbers, measured, strict=True):
@@ -147,7 +157,7 @@ def _scored(engine: Engine, pipeline: Pipeline, speakers: Sequence[Enrolment], d
 
 
 def _score_batch(
-    pipeline: Pipeline, batch: _Batch
+    pipeline: Pipeline, kinds: Sequence[str], batch: _Batch
 ) -> tuple[list[Measurement], Array, dict[tuple[str, int], State]]:
     """As `Pipeline.score`, and the scores of the probes' parts, by kind and probe."""
     models, probes, pairs = batch
@@ -155,7 +165,7 @@ def _score_batch(
     parts: dict[tuple[str, int], State] = {}
     for place, probe in enumerate(probes):
         for kind, voices in pipeline.parts(probe).items():
-            if not voices:
+            if not voices or kind not in kinds:
                 continue
             rows, count = np.flatnonzero(pairs[:, 1] == place), len(voices)
             own = np.c_[pairs[rows, 0].repeat(count), np.tile(np.arange(count), len(rows))]

@@ -32,6 +32,10 @@ def answer(
     return results
 
 
+def _refused(results: TrialResults) -> Array:
+    return np.asarray((results.llr == 0) & (results.reasons != ""))
+
+
 def _pooled(
     fusion: Fusion,
     whole: TrialResults,
@@ -55,7 +59,7 @@ def _pooled(
         return values
 
     pooled = fusion.apply(parts.trials.take(best), decision, llr=mean(each.llr))
-    unbounded = np.where((pooled.llr == 0) & (pooled.reasons != ""), 0, mean(each.unbounded))
+    unbounded = np.where(_refused(pooled), 0, mean(each.unbounded))
     counts, numbers = (
         placed(whole.voices.counts, sizes),
         placed(whole.voices.best, best - first + 1),
@@ -71,7 +75,7 @@ def _pooled(
         placed(whole.reasons, pooled.reasons),
         placed(whole.routes, pooled.routes),
         shares,
-        VoiceResults(counts, numbers, parts.voices, parts.rows, each, whole.voices.lift),
+        VoiceResults(counts, numbers, parts.by_test, parts.rows, each, whole.voices.lift),
     )
 
 
@@ -84,8 +88,7 @@ def _allowing_for(
     """
     assert results.voices
     own, evidence = fusion.apply(faint.trials), np.full((2, len(results.llr)), -np.inf)
-    refused = (own.llr == 0) & (own.reasons != "")
-    evidence[:, faint.rows] = np.where(refused, -np.inf, [own.llr, own.unbounded])
+    evidence[:, faint.rows] = np.where(_refused(own), -np.inf, [own.llr, own.unbounded])
     evidence += np.log(_FAINT_ODDS)
     llr = np.maximum(results.llr, np.minimum(evidence[0], 0))
     lifted = llr > results.llr

@@ -51,7 +51,7 @@ def test_pickle_is_neither_written_nor_read(tmp_path):
         read_state(tmp_path / "p.npz")
 
 
-@pytest.mark.parametrize("place", [0, 5, 20, 3000, -30, None])
+@pytest.mark.parametrize("place", [0, 5, 20, 200, 3000, -30, None])
 def test_a_damaged_entry_is_recomputed(tmp_path, place):
     cache, value = Cache(tmp_path, 1), {"a": np.arange(1000.0)}
     cache.fetch(KEY, lambda: value)
